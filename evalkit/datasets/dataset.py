@@ -1,0 +1,123 @@
+"""A golden set in memory."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+
+from evalkit.errors import InputError, suggest
+from evalkit.records import UPKEEP_FIELDS, Case, digest, to_json
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def content(case: Case) -> dict[str, Any]:
+    """A case's fields, less its id, its empty ones, and those about its upkeep."""
+    fields = {name: value for name, value in case.metadata.items() if name not in UPKEEP_FIELDS}
+    fields.update(input=case.input, expected=case.expected, context=case.context, category=case.category)
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+class Dataset(Sequence[Case]):
+    """A sequence of cases. `cases[0]` and `cases["its id"]` give one; a slice gives a smaller set.
+
+    A part of a set keeps the whole set's name, version and `all_ids`, so that a gate can tell a sample from a deletion.
+    """
+
+    def __init__(
+        self,
+        cases: Iterable[Case],
+        *,
+        name: str | None = None,
+        version: str | None = None,
+        path: Path | None = None,
+        all_ids: Sequence[str] | None = None,
+        retired: Mapping[str, str] | None = None,
+        notices: Iterable[str] = (),
+    ) -> None:
+        self._cases = list(cases)
+        self.name = name
+        self.declared_version = version
+        self.path = path
+        self.all_ids = [case.id for case in self._cases] if all_ids is None else list(all_ids)
+        self.retired = dict(retired or {})
+        self.notices = list(notices)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the cases, whatever their order and their file's format."""
+        hashed = hashlib.blake2b(digest_size=8)
+        for case in sorted(self._cases, key=lambda case: case.id):
+            hashed.update(to_json([case.id, content(case)], sort_keys=True))
+        return hashed.hexdigest()
+
+    @property
+    def version(self) -> str:
+        return self.declared_version or self.fingerprint[:8]
+
+    @cached_property
+    def _by_id(self) -> dict[str, Case]:
+        return {case.id: case for case in self._cases}
+
+    def __len__(self) -> int:
+        return len(self._cases)
+
+    def __iter__(self) -> Iterator[Case]:
+        return iter(self._cases)
+
+    @overload
+    def __getitem__(self, key: int | str) -> Case: ...
+    @overload
+    def __getitem__(self, key: slice) -> Dataset: ...
+    def __getitem__(self, key: int | str | slice) -> Case | Dataset:
+        if isinstance(key, str):
+            if key not in self._by_id:
+                raise InputError(f"{self.path or 'The set'} has no case {key!r}.{suggest(key, self._by_id)}")
+            return self._by_id[key]
+        return self._part(self._cases[key]) if isinstance(key, slice) else self._cases[key]
+
+    def _part(self, cases: Iterable[Case]) -> Dataset:
+        return Dataset(
+            cases,
+            name=self.name,
+            version=self.version,
+            path=self.path,
+            all_ids=self.all_ids,
+            retired=self.retired,
+            notices=self.notices,
+        )
+
+    def subset(self, ids: Iterable[str]) -> Dataset:
+        """The cases with these ids, in the set's order."""
+        wanted = {self[str(case_id)].id for case_id in ([ids] if isinstance(ids, str) else ids)}
+        return self._part(case for case in self._cases if case.id in wanted)
+
+    def sample(self, n: int, *, seed: int = 0) -> Dataset:
+        """`n` cases, with each category in proportion. The same seed draws the same cases."""
+        if n < 1:
+            raise InputError(f"A sample needs at least 1 case, not {n}.")
+        groups = defaultdict(list)
+        for case in sorted(self._cases, key=lambda case: digest([seed, case.id])):
+            groups[case.category].append(case.id)
+        ranked = []
+        for category, ids in groups.items():
+            # A random offset gives every case the same chance, also where categories outnumber the draws.
+            offset = int(digest(["offset", seed, category]), 16) / 16**16
+            ranked += [((rank + offset) / len(ids), case_id) for rank, case_id in enumerate(ids)]
+        return self.subset(case_id for _, case_id in sorted(ranked)[:n])
+
+    def to_pandas(self) -> pd.DataFrame:
+        """One row per case, with a column for each field of its metadata."""
+        import pandas as pd
+
+        first = ["id", "input", "expected", "context", "category"]
+        rows = [{**dict.fromkeys(first), **case.metadata, **{n: getattr(case, n) for n in first}} for case in self]
+        return pd.DataFrame(rows, columns=None if rows else first)
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self.name or 'default'}, version {self.version}: {len(self):,} cases>"
