@@ -116,7 +116,8 @@ def win_rate(case_scores: ArrayLike) -> tuple[float, float | None, float | None]
     """
     n, rate, error = _moments(case_scores)
     if error == 0:
-        return rate, *(wilson(rate * n, n) or (None, None))
+        low, high = wilson(rate * n, n) or (None, None)
+        return rate, low, high
     _, low, high = mean_interval(case_scores)
     assert low is not None and high is not None
     return rate, max(0.0, low), min(1.0, high)
