@@ -1,0 +1,60 @@
+from datetime import date, timedelta
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from evalkit.stats.drift import cusum, daily_means, weekly_drops
+
+
+def day(number):
+    return date(2025, 12, 31) + timedelta(number)
+
+
+def series(values):
+    return daily_means(map(day, range(1, len(values) + 1)), values)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_cusum_skips_a_missing_day_and_dates_the_onset(sign):
+    found = cusum(series([sign * x for x in [0.9] * 29 + [0.87, np.nan, 0.87]]), lower_is_better=sign < 0)
+    assert (found.mean, found.slack, found.limit) == approx((sign * 0.9, 0.0135, 0.027))
+    assert found.sums == approx({day(29): 0, day(30): 0.0165, day(32): 0.033})
+    assert found.alarms == {day(32): day(30)}
+
+
+def test_cusum_learns_from_values_not_from_days():
+    assert cusum(series([0.9, None] * 27)) is None
+    assert cusum(series([0.9, None] * 28)).sums == {}
+
+
+def test_a_second_slide_has_its_own_onset():
+    alarms = cusum(series([0.9] * 28 + [0.8, 1.0, 0.9, 0.8])).alarms
+    assert alarms == {day(29): day(29), day(32): day(32)}
+
+
+@pytest.mark.parametrize("level", [0, 0.1, -3])
+def test_a_flat_series_never_alarms(level):
+    daily = series([level] * 90)
+    assert cusum(daily).alarms == weekly_drops(daily) == {}
+
+
+def test_the_weekly_rule_needs_more_than_three_percent_and_three_values_a_week():
+    assert weekly_drops(series([1.0] * 7 + [0.97] * 7)) == {}
+    assert list(weekly_drops(series([1.0] * 7 + [0.96] * 7))) == [day(13), day(14)]
+    assert weekly_drops(series([1.0] * 7 + [None] * 5 + [0.5] * 2)) == {}
+    assert day(14) in weekly_drops(series([1.0] * 7 + [1.04] * 7), lower_is_better=True)
+
+
+def test_simulated_suites_of_100_cases_rarely_alarm_unless_they_decline():
+    random = np.random.default_rng(0)
+    decline = 1 - 0.03 * np.clip((np.arange(118) - 27) / 42, 0, 1)
+    alarms = []
+    for _ in range(400):
+        kind = random.random(100)
+        chances = np.select([kind < 0.8, kind < 0.88], [1, 0], random.uniform(0.3, 0.9, 100))
+        steady, sliding = (series((random.random((118, 100)) < chances * f).mean(1)) for f in (1, decline[:, None]))
+        monitored_drops = [when for when in weekly_drops(steady) if when > day(28)]
+        first = min(cusum(sliding).alarms, default=date.max)
+        alarms.append([bool(cusum(steady).alarms), bool(monitored_drops), first <= day(70), first <= day(118)])
+    assert np.mean(alarms, axis=0) == approx([0.009, 0.055, 0.88, 1], abs=0.035)
