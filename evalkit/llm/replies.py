@@ -39,7 +39,7 @@ def read_reply(answer: dict[str, Any], who: str) -> Reply:
 
 
 def _tool_call(call: dict[str, Any]) -> dict[str, Any]:
-    arguments = call.get("arguments") or call.get("input") or {}
+    arguments: Any = call.get("arguments") or call.get("input") or {}
     try:
         return {"name": call["name"], "arguments": orjson.loads(arguments)}
     except orjson.JSONDecodeError:  # already parsed, or broken: then a grader should see what the model wrote
