@@ -66,7 +66,8 @@ def as_number(value: Any) -> float | None:
             raise ValueError("Its comma may mark thousands or decimals: write it with a decimal point, or with no mark")
         value = value.replace(",", ".")
     with contextlib.suppress(ValueError, TypeError, OverflowError):
-        if math.isfinite(number := float(value)):
+        is_share = isinstance(value, str) and value.rstrip().endswith("%")
+        if math.isfinite(number := float(value.rstrip()[:-1]) / 100 if is_share else float(value)):
             return number
     raise ValueError("Write a plain number, such as 4 or 0.75")
 
@@ -102,9 +103,9 @@ def unpack(value: Any) -> Any:
     with contextlib.suppress(ValueError, RecursionError):
         return json.loads(value)
     if "'" in value and len(value) < 1_000_000:
-        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            with warnings.catch_warnings(action="ignore"):
-                return json.loads(json.dumps(ast.literal_eval(value.strip())))
+        unreadable = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
+        with contextlib.suppress(*unreadable), warnings.catch_warnings(action="ignore"):
+            return json.loads(json.dumps(ast.literal_eval(value.strip())))
     return value
 
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
+from evalkit.datasets.checks import Check, check
 from evalkit.errors import InputError, suggest
 from evalkit.records import UPKEEP_FIELDS, Case, digest, to_json
 
@@ -47,6 +48,7 @@ class Dataset(Sequence[Case]):
         self.all_ids = [case.id for case in self._cases] if all_ids is None else list(all_ids)
         self.retired = dict(retired or {})
         self.notices = list(notices)
+        self.edited: str | None = None  # the notice that a frozen set was changed
 
     @cached_property
     def fingerprint(self) -> str:
@@ -110,6 +112,10 @@ class Dataset(Sequence[Case]):
             offset = int(digest(["offset", seed, category]), 16) / 16**16
             ranked += [((rank + offset) / len(ids), case_id) for rank, case_id in enumerate(ids)]
         return self.subset(case_id for _, case_id in sorted(ranked)[:n])
+
+    def check(self) -> Check:
+        """Counts per category, duplicates, missing references and other faults of the set."""
+        return check(self)
 
     def to_pandas(self) -> pd.DataFrame:
         """One row per case, with a column for each field of its metadata."""

@@ -44,6 +44,11 @@ def check_file(path: Path) -> None:
         raise InputError(f"{path} is over the limit of {MAX_BYTES >> 20} MB. Split it into several files.")
 
 
+def check_unpacked(size: int, path: Path) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{path} unpacks to over the limit of {MAX_BYTES >> 20} MB. Split it into several files.")
+
+
 def read_text(path: Path) -> str:
     """A UTF-8 file's text, with every line end as `\\n`."""
     try:
@@ -192,7 +197,7 @@ def _attach(parent: _Node, node: _Node, path: Path) -> None:
             )
         if node.value in parent.value:
             raise InputError(
-                f"{path}, line {node.line}: {node.value!r} stands twice in the entry that starts on line {parent.line}. "
+                f"{path}, line {node.line}: {node.value!r} stands twice in the entry on line {parent.line}. "
                 "Delete one, or start a new entry with '- '."
             )
         parent.key = node.value

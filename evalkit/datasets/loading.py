@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import gc
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from evalkit.datasets.cells import as_flag, as_label, as_number, as_terms, as_tools, is_blank, plain_name, unpack
+from evalkit.datasets.cells import (
+    as_flag,
+    as_label,
+    as_number,
+    as_terms,
+    as_tools,
+    is_blank,
+    is_missing,
+    plain_name,
+    unpack,
+)
 from evalkit.datasets.dataset import Dataset
 from evalkit.datasets.names import CASE_NAMES, SET_NAMES, Names, assign_roles, listed
 from evalkit.datasets.tables import Table, read_table
+from evalkit.datasets.versions import apply_versions
 from evalkit.errors import InputError
 from evalkit.records import Case, as_text, digest, is_conversation
 
@@ -26,7 +39,20 @@ def load(source: Any, *, columns: Mapping[str, str] | None = None) -> Dataset:
     """
     if isinstance(source, Dataset):
         return source
-    return dataset_from(read_table(source, known=(columns or {}).values()), columns)
+    with collector_paused():
+        return apply_versions(dataset_from(read_table(source, known=(columns or {}).values()), columns))
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Rows hold no cycles, and searching them for some again and again takes a third of a large file's time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def dataset_from(table: Table, columns: Mapping[str, str] | None = None) -> Dataset:
@@ -54,9 +80,11 @@ def roles_of(table: Table, names: Names, columns: Mapping[str, str] | None) -> d
     """Every column's field: its role, or else its own name."""
     if not table.rows:
         raise InputError(f"{table.label} holds no cases. Add at least one, with an input.")
-    shapes = dict.fromkeys(map(tuple, table.rows))
-    roles = assign_roles(shapes, names, columns, table.label)
-    found = dict.fromkeys(column for shape in shapes for column in shape)
+    roles, found = assign_roles(table.shapes(), names, columns, table.label), table.names()
+    if "id" not in roles.values() and "name" in found and "retrieval_context" in map(plain_name, map(str, found)):
+        titles = [row["name"] for row in table.rows if not is_blank(row.get("name"))]
+        if len(set(map(str, titles))) == len(titles):  # DeepEval's goldens have names, and no ids
+            roles["name"] = "id"
     for role in ("input", "output"):
         if role in names and role not in roles.values():
             raise InputError(
@@ -107,14 +135,19 @@ def _readers(table: Table, roles: dict[str, str]) -> dict[str, Reader]:
     return readers
 
 
-def _pass_mark(value: Any) -> float | None:
-    return as_number(value)
+def _pass_mark(value: Any) -> Any:
+    """A field such as `min_plan: basic` is no pass mark, and stays as it is."""
+    return (
+        value if isinstance(value, str) and value.strip()[0].isalpha() and not is_missing(value) else as_number(value)
+    )
 
 
 def _conversation(value: Any) -> Any:
     messages = unpack(value)
-    if isinstance(messages, dict):
-        messages = messages.get("messages")
+    if isinstance(messages, dict) and is_conversation(turns := messages.get("messages", [])):
+        # Azure's conversations end with the recorded answer, and carry its context.
+        asked = turns[:-1] if turns[-1]["role"] == "assistant" else turns
+        return [{key: item for key, item in turn.items() if key != "context"} for turn in asked]
     return messages if is_conversation(messages) else value
 
 

@@ -49,15 +49,23 @@ OUTPUT_NAMES = _names(
     error="erro",
     cached="cache_hit",
     trial="repeat repetition epoch tentativa",
-    timestamp="created_at",
+    timestamp="generated_at",
 )
 SET_NAMES = _names(
     id="name nome",
     version="versao",
     count="total total_cases n_cases num_cases total_casos",
-    dated="frozen_at frozen congelado_em created created_at criado_em",
+    frozen="frozen_at congelado_em",
+    created="created_at criado_em",
 )
-LIST_NAMES = ["cases", "casos", "test_cases", "tests", "goldens", "samples", "examples", "rows", "results", "data"]
+IN_PORTUGUESE = {
+    "expected": "resposta_esperada",
+    "context": "contexto",
+    "category": "categoria",
+    "source": "origem",
+    "added": "adicionado_em",
+}
+LIST_NAMES = ["cases", "casos", "test_cases", "tests", "goldens", "samples", "questions", "rows", "results", "data"]
 KNOWN = frozenset(name for names in (CASE_NAMES | OUTPUT_NAMES).values() for name in names) | {"label"}
 
 

@@ -7,15 +7,18 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from evalkit.datasets.cells import as_flag, as_label, as_number, as_tools, as_verdict, is_missing, plain_name
+from evalkit.datasets.cells import as_flag, as_label, as_number, as_time, as_tools, as_verdict, is_missing, plain_name
 from evalkit.datasets.dataset import Dataset
-from evalkit.datasets.loading import Reader, make_case, read_fields, repeated_id, roles_of
+from evalkit.datasets.foreign import SCORES, Settings, as_plain_rows
+from evalkit.datasets.loading import Reader, collector_paused, make_case, read_fields, repeated_id, roles_of, set_fields
 from evalkit.datasets.names import CASE_NAMES, OUTPUT_NAMES, listed
 from evalkit.datasets.tables import Table, read_table
 from evalkit.errors import InputError, suggest
 from evalkit.records import GRADING_FIELDS, Case, Metric, Output, Recorded, Score, as_text
 
 Scores = Iterable[str] | Mapping[str, Mapping[str, Any] | None]
+Selection = str | int | Mapping[str, Any] | None
+_NOT_RECORDED = Score.skipped("no score was recorded")
 
 
 @dataclass(frozen=True)
@@ -26,31 +29,50 @@ class Recording:
     at: datetime | None = None
 
 
-def load_recorded(source: Any, *, columns: Mapping[str, str] | None = None, scores: Scores = ()) -> Recording:
-    """Read recorded outputs. `scores` names the columns that hold scores, or maps each to its settings."""
-    settings = _score_settings(scores)
-    table = read_table(source, known=[*(columns or {}).values(), *settings])
-    graded = [_take_scores(table, name, given) for name, given in settings.items()]
-    roles = roles_of(table, OUTPUT_NAMES | CASE_NAMES, columns)
+def load_recorded(
+    source: Any, *, columns: Mapping[str, str] | None = None, scores: Scores = (), select: Selection = None
+) -> Recording:
+    """Read a table of outputs, or the results of promptfoo or Azure AI Evaluation.
+
+    `scores` names the columns that hold scores, or maps each to its `scale`, `pass_at` and `lower_is_better`.
+    `select` picks one run from a file that holds several: `"model=gpt-4o"`, `{"model": "gpt-4o"}`, or for promptfoo
+    the number or a part of the name of a provider and prompt.
+    """
+    asked = _score_settings(scores)
+    with collector_paused():
+        table, brought = as_plain_rows(read_table(source, known=[*(columns or {}).values(), *asked]))
+        table = _selected(table, select)
+        held = [row.pop(SCORES, {}) for row in table.rows]
+        graded = []
+        for name in brought | asked if table.rows else ():
+            cells = [marks.get(name) for marks in held] if name in brought else _take_column(table, name)
+            graded.append(_read_scores(table, name, cells, brought.get(name), asked.get(name, {})))
+        return _recording(table, roles_of(table, OUTPUT_NAMES | CASE_NAMES, columns), graded)
+
+
+def _recording(table: Table, roles: dict[str, str], graded: list[tuple[Metric, list[Score]]]) -> Recording:
     cases: dict[str, Case] = {}
-    trials: dict[str, dict[str | None, int]] = {}
-    rows = []
+    trials: dict[str, dict[str | None, int]] = {}  # by case and trial, the row's index
+    rows, times = [], [table.header.get("timestamp")]
     for index, fields in enumerate(read_fields(table, roles, _READERS)):
         made = {role: fields.pop(role) for role in OUTPUT_NAMES if role in fields}
         case = make_case(fields, table, index)
         seen = trials.setdefault(case.id, {})
-        if made.get("trial") in seen:
-            first = seen[made.get("trial")]
-            raise repeated_id(table, case, first, index, "Filter the rows, or number repeats in a 'trial' column.")
-        cases.setdefault(case.id, case)
+        if made.get("trial") in seen or cases.setdefault(case.id, case).input != case.input:
+            first = seen.get(made.get("trial"), min(seen.values()))
+            raise repeated_id(table, case, first, index, _cure_for_repeat(table, roles, first, index))
         marks = {metric.name: column[index] for metric, column in graded}
         rows.append(Recorded(case.id, len(seen), _output(made), made.get("error"), marks))
         seen[made.get("trial")] = index
-    name = table.path.stem if table.path else None
-    dataset = Dataset(
-        cases.values(), name=name, version=_version(cases.values()), path=table.path, notices=table.notices
-    )
-    return Recording(dataset, rows, [metric for metric, _ in graded])
+        times.append(made.get("timestamp"))
+    notices, at = list(table.notices), None
+    try:
+        at = min(filter(None, map(as_time, times)), default=None)
+    except ValueError as error:
+        notices.append(f"{table.label}: a timestamp cannot be read, so it does not date the run. {error}.")
+    name = as_label(set_fields(table).get("id")) or (table.path.stem if table.path else None)
+    dataset = Dataset(cases.values(), name=name, version=_version(cases.values()), path=table.path, notices=notices)
+    return Recording(dataset, rows, [metric for metric, _ in graded], at)
 
 
 def _version(cases: Iterable[Case]) -> str:
@@ -61,20 +83,86 @@ def _version(cases: Iterable[Case]) -> str:
     ).version
 
 
+def _values(table: Table, column: str) -> list[str]:
+    return list(dict.fromkeys(as_label(row.get(column)) or "" for row in table.rows))
+
+
+def _cure_for_repeat(table: Table, roles: dict[str, str], first: int, second: int) -> str:
+    """Finds the column that splits the rows into runs, in each of which a case stands once."""
+    one, other = table.rows[first], table.rows[second]
+    if any(one.get(column) != other.get(column) for column, role in roles.items() if role == "input"):
+        return "Their inputs differ: give each case its own id."
+    keys = [column for column, role in roles.items() if role in ("id", "input", "trial")]
+    for column in sorted(roles, key=lambda column: roles[column] != "model"):
+        if one.get(column) != other.get(column) and (roles[column] == "model" or roles[column] not in OUTPUT_NAMES):
+            values = _values(table, column)
+            distinct = {as_text([row.get(key) for key in (column, *keys)]) for row in table.rows}
+            if len(distinct) == len(table) and len(values) <= max(2, len(table) / 2):
+                return (
+                    f"The column {column!r} tells them apart, as {listed(values)}. Ingest one at a time, with "
+                    f"select='{column}={values[0]}' (--select on the command line)."
+                )
+    return "If they are repeats of one case, number them in a 'trial' column. Otherwise delete one."
+
+
+def _selected(table: Table, select: Selection) -> Table:
+    if table.format == "promptfoo" and table.rows:
+        pairs, wanted = _values(table, "pair"), as_text(select)
+        fitting = [p for p in pairs if (p.startswith(f"{wanted}:") if wanted.isdecimal() else wanted in p)]
+        if len(fitting) != 1:
+            raise InputError(
+                f"{table.label} holds {len(pairs)} pairs of provider and prompt, and a run is one of them. Pick it by "
+                "its number, as in select=1 (--select on the command line):" + "".join(f"\n  {p[:100]}" for p in pairs)
+            )
+        return _keeping(table, [row.pop("pair").strip() == fitting[0] for row in table.rows])
+    if select is not None and not isinstance(select, Mapping):
+        name, is_pair, value = str(select).partition("=")
+        holding = [name] if is_pair else [column for column in table.names() if name in _values(table, column)]
+        if len(holding) != 1:
+            raise InputError(f"select={select!r} does not say which rows of {table.label}. Write it as 'column=value'.")
+        select = {holding[0].strip(): value if is_pair else name}
+    for name, value in (select or {}).items():
+        column = _column(table, name)
+        if as_label(value) not in (values := _values(table, column)):
+            raise InputError(f"{table.label} has no row whose {column} is {value!r}. It has {listed(values)}.")
+        table = _keeping(table, [as_label(row.get(column)) == as_label(value) for row in table.rows])
+    return table
+
+
+def _keeping(table: Table, keep: list[bool]) -> Table:
+    indexes = [index for index, wanted in enumerate(keep) if wanted]
+    return replace(table, rows=[table.rows[i] for i in indexes], numbers=[table.numbers[i] for i in indexes])
+
+
+def _column(table: Table, name: str) -> str:
+    names = table.names()
+    alike = [column for column in names if plain_name(str(column)) == plain_name(name)]
+    if not alike:
+        hint = suggest(name, map(str, names)) or f" Its columns are {listed(names)}."
+        raise InputError(f"{table.label} has no column {name!r}.{hint}")
+    return name if name in names else alike[0]
+
+
+def _take_column(table: Table, name: str) -> list[Any]:
+    column = _column(table, name)
+    return [row.pop(column, None) for row in table.rows]
+
+
 def _count(value: Any) -> int | None:
     number = as_number(value)
-    return None if number is None else round(number)
-
-
-def _error(value: Any) -> str | None:
-    return None if is_missing(value) or as_verdict(value) is False else as_text(value)
+    if number is not None and not number.is_integer():
+        raise ValueError("Write a whole number, with no mark between thousands")
+    return None if number is None else int(number)
 
 
 _READERS: dict[str, Reader] = {
-    **dict.fromkeys(("latency_s", "latency_ms", "cost_usd"), as_number),
+    **dict.fromkeys(("latency_s", "latency_ms"), as_number),
     **dict.fromkeys(("input_tokens", "output_tokens"), _count),
     **dict.fromkeys(("model", "trial"), as_label),
-    "tool_calls": as_tools, "cached": as_flag, "error": _error,
+    "cost_usd": lambda value: as_number(value.strip().removeprefix("$") if isinstance(value, str) else value),
+    "error": lambda value: None if is_missing(value) or as_verdict(value) is False else as_text(value),
+    "tool_calls": as_tools,
+    "cached": as_flag,
 }
 
 
@@ -89,32 +177,49 @@ def _output(made: dict[str, Any]) -> Output:
     )
 
 
-def _score_settings(scores: Scores) -> dict[str, dict[str, Any]]:
+def _score_settings(scores: Scores) -> Settings:
     if not isinstance(scores, Mapping):
-        return {name: {} for name in ([scores] if isinstance(scores, str) else scores)}
-    allowed = ("scale", "pass_at", "lower_is_better")
+        return {name: {} for name in ([scores] if isinstance(scores, str) else scores or ())}
+    settings = {}
     for name, given in scores.items():
-        if not isinstance(given, Mapping | None) or set(given or ()) - set(allowed):
-            raise InputError(f"scores[{name!r}] is {given!r}. Give a dict with any of {listed(allowed)}.")
-    return {name: dict(given or {}) for name, given in scores.items()}
-
-
-def _take_scores(table: Table, name: str, given: dict[str, Any]) -> tuple[Metric, list[Score]]:
-    """Takes one column of scores out of the table."""
-    found = dict.fromkeys(column for shape in dict.fromkeys(map(tuple, table.rows)) for column in shape)
-    column = name if name in found else next((c for c in found if plain_name(str(c)) == plain_name(name)), None)
-    if column is None:
-        hint = suggest(name, map(str, found)) or f" Its columns are {listed(found)}."
-        raise InputError(f"{table.label} has no score column {name!r}.{hint}")
-    cells = [row.pop(column, None) for row in table.rows]
-    metric = Metric(name, "recorded", **given)
-    if metric.scale is None and all(is_missing(cell) or as_verdict(cell) is not None for cell in cells):
-        metric = replace(metric, binary=True, scale=(0, 1), pass_at=given.get("pass_at", 1 - metric.lower_is_better))
-    scores = []
-    for index, cell in enumerate(cells):
         try:
-            value = as_verdict(cell) if metric.binary else as_number(cell)
+            settings[name] = asked = {key: value for key, value in (given or {}).items() if value is not None}
+            low, high = asked.get("scale", (float("-inf"), float("inf")))
+            known = asked.keys() <= {"scale", "pass_at", "lower_is_better"}
+            is_valid = known and low < high and low <= asked.get("pass_at", low) <= high
+        except (AttributeError, TypeError, ValueError):
+            is_valid = False
+        if not is_valid:
+            example = {"scale": (0, 5), "pass_at": 3.5, "lower_is_better": False}
+            raise InputError(f"The settings of {name!r} are {given!r}. Give any of {example}, within the scale.")
+        if "scale" in asked:
+            asked["scale"] = (low, high)
+    return settings
+
+
+def _read_scores(
+    table: Table, name: str, cells: list[Any], brought: dict[str, Any] | None, asked: dict[str, Any]
+) -> tuple[Metric, list[Score]]:
+    """A cell is a bare value, or a `Score` around one. What the user asked for wins over what the file brought."""
+    given = [cell if isinstance(cell, Score) else Score(cell) for cell in cells]
+    metric = Metric(name, "recorded", **(brought or {}) | asked)
+    values = [score.value for score in given if not is_missing(score.value)]
+    # Beside promptfoo's own verdict, a score that happens to be 0 or 1 must not become a second one.
+    may_decide = table.format != "promptfoo" or name == "success"
+    if may_decide and metric.scale is None and values and all(as_verdict(value) is not None for value in values):
+        mark = metric.pass_at if "pass_at" in asked else 1 - metric.lower_is_better
+        metric = replace(metric, binary=True, scale=(0, 1), pass_at=mark)
+    scores = []
+    for index, score in enumerate(given):
+        try:
+            verdict = as_verdict(score.value)
+            value = as_number(score.value) if verdict is None else float(verdict)
+            if value is not None and metric.scale and not metric.scale[0] <= value <= metric.scale[1]:
+                raise ValueError(f"Its scale is {metric.scale[0]:g} to {metric.scale[1]:g}: correct one or the other")
         except ValueError as error:
-            raise InputError(f"{table.place(index)}: {column} is {as_text(cell)[:60]!r}. {error}.") from None
-        scores.append(Score.skipped("no score was recorded") if value is None else Score(float(value)))
+            raise InputError(f"{table.place(index)}: {name} is {as_text(score.value)[:60]!r}. {error}.") from None
+        if value is None:
+            scores.append(_NOT_RECORDED if score.status == "ok" else score)
+        else:
+            scores.append(Score(value, None if "pass_at" in asked else score.passed, score.reason))
     return metric, scores

@@ -1,0 +1,136 @@
+"""What is wrong with a golden set, as far as its cases alone can tell."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import date
+from difflib import SequenceMatcher
+from typing import TYPE_CHECKING, Literal
+
+from evalkit.datasets.cells import as_time
+from evalkit.errors import InputError
+from evalkit.records import GRADING_FIELDS, Case, as_text, digest, is_conversation
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from evalkit.datasets.dataset import Dataset
+
+ENOUGH_CASES = 30
+ENOUGH_IN_CATEGORY = 5
+_NEIGHBOURS = 3
+
+
+@dataclass(frozen=True)
+class Problem:
+    level: Literal["error", "warning", "note"]
+    kind: str
+    message: str
+    ids: list[str] = field(default_factory=list)
+
+    @property
+    def some_ids(self) -> str:
+        return ", ".join(self.ids[:8]) + (f" and {len(self.ids) - 8:,} more" if len(self.ids) > 8 else "")
+
+
+@dataclass(frozen=True, repr=False)
+class Check:
+    """A set's counts per category and its problems. It is `ok` unless one of them is an error."""
+
+    name: str
+    version: str
+    total: int
+    categories: dict[str, int]
+    problems: list[Problem]
+
+    @property
+    def ok(self) -> bool:
+        return all(problem.level != "error" for problem in self.problems)
+
+    def to_pandas(self) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame(map(vars, self.problems), columns=["level", "kind", "message", "ids"])
+
+    def __repr__(self) -> str:
+        counts = [f"  {category}: {count:,}" for category, count in self.categories.items()]
+        problems = [f"{p.level}: {p.message} {p.some_ids}".strip() for p in self.problems] or ["No problem found."]
+        return "\n".join([f"{self.name}, version {self.version}: {self.total:,} cases", *counts, *problems])
+
+
+def check(dataset: Dataset) -> Check:
+    counts = Counter(case.category or "(none)" for case in dataset)
+    problems = [Problem("error", "edited", dataset.edited)] if dataset.edited else []
+    problems += [Problem("warning", "file", notice) for notice in dataset.notices if notice != dataset.edited]
+    if len(dataset) < ENOUGH_CASES:
+        message = f"Fewer than {ENOUGH_CASES} cases give a weak signal: one moves the pass rate by"
+        problems.append(Problem("warning", "too_few", f"{message} {100 / max(len(dataset), 1):.0f} points."))
+    elif small := [category for category, count in counts.items() if count < ENOUGH_IN_CATEGORY]:
+        message = f"Fewer than {ENOUGH_IN_CATEGORY} cases say little about a category: {', '.join(small[:12])}."
+        problems.append(Problem("note", "small_category", message))
+    if bare := [case.id for case in dataset if not _has_reference(case)]:
+        message = "No reference, terms or rubric: only graders that need none can score these."
+        problems.append(Problem("warning", "no_reference", message, bare))
+    alike = defaultdict(list)
+    for case in dataset:
+        alike[digest([case.input, case.context])].append(case)
+    for group in (group for group in alike.values() if len(group) > 1):
+        differ = len({digest(case.expected) for case in group}) > 1
+        message = "The same input with different references." if differ else "The same input: it counts more than once."
+        problems.append(Problem("warning", "duplicate", message, [case.id for case in group]))
+    for ids in _near_duplicates(group[0] for group in alike.values()):
+        problems.append(Problem("warning", "near_duplicate", "Nearly the same input.", ids))
+    return Check(dataset.name or "default", dataset.version, len(dataset), dict(counts.most_common()), problems)
+
+
+def _has_reference(case: Case) -> bool:
+    return case.expected not in (None, []) or any(case.metadata.get(name) for name in GRADING_FIELDS)
+
+
+def _near_duplicates(cases: Iterable[Case]) -> Iterator[list[str]]:
+    """Compares each input with its neighbours in three sort orders, as comparing all pairs would take n² steps."""
+    comparable = defaultdict(list)
+    for case in cases:
+        said = case.input
+        if is_conversation(said):
+            said = [turn.get("content") for turn in said if turn["role"] != "system"]
+        words = re.findall(r"\w+|[-+*/=<>](?= ?\d)", as_text(said).casefold())
+        # Another number or another context makes another question.
+        comparable[digest([case.context, [word for word in words if not word.isalpha()]])].append((words, case.id))
+    for texts in (texts for texts in comparable.values() if len(texts) > 1):
+        groups = {case_id: [case_id] for _, case_id in texts}
+        for order in (list, lambda words: words[::-1], sorted):
+            ranked = [(set(words), case_id) for words, case_id in sorted(texts, key=lambda text: order(text[0]))]
+            for index, (own_words, case_id) in enumerate(ranked):
+                for other_words, other_id in ranked[index + 1 : index + 1 + _NEIGHBOURS]:
+                    if groups[case_id] is not groups[other_id] and _nearly_equal(own_words, other_words):
+                        small, large = sorted((groups[case_id], groups[other_id]), key=len)
+                        large += small
+                        groups.update(dict.fromkeys(small, large))
+        yield from (sorted(ids) for case_id, ids in groups.items() if len(ids) > 1 and ids[0] == case_id)
+
+
+def _nearly_equal(first: set[str], second: set[str]) -> bool:
+    """The same words, but for a few that are added or spelled another way. `France` for `Spain` is another case."""
+    shared = len(first & second)
+    if not shared or len(first ^ second) > min(shared / 2 + 1, 10):
+        return False
+    if first <= second or second <= first:
+        return len(first ^ second) <= shared / 4
+    matcher = SequenceMatcher(None, " ".join(sorted(first - second))[:200], " ".join(sorted(second - first))[:200])
+    return matcher.quick_ratio() >= 0.75 and matcher.ratio() >= 0.75
+
+
+def last_reviewed(case: Case) -> date | None:
+    """The later of the days on which the case was added and reviewed."""
+    days = []
+    for name in ("reviewed", "added"):
+        try:
+            if time := as_time(case.metadata.get(name)):
+                days.append(time.date())
+        except ValueError as error:
+            raise InputError(f"Case {case.id!r}: {name} is {case.metadata[name]!r}. {error}.") from None
+    return max(days, default=None)
