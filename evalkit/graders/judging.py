@@ -176,7 +176,9 @@ def judge(
             read = functools.partial(_read, criteria=list(wanted), scale=bounds)
             try:
                 grades = await ask(model, _instructions(wanted, worked + notes, bounds), material, schema, read)
-                scores |= {c: Score(value, reason=reason or None) for c, (value, reason) in grades.items()}
+                for c, (value, reason) in grades.items():
+                    # The safety case's extra metric is not declared, so it brings its own verdict.
+                    scores[c] = Score(value, None if c in asked else value >= marks[c], reason or None)
             except Unreadable as error:
                 scores |= dict.fromkeys(wanted, error.as_score())
         if len(asked) > 1:

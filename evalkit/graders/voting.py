@@ -62,7 +62,8 @@ def _combine(votes: dict[str, Score], mark: float, vote: str) -> Score:
     if undecided or len(values) <= len(votes) / 2:
         return Score.error(f"Too few judges answered to decide. {reason}", details)
     # The low median reaches any pass mark exactly when more than half of the scores do.
-    return Score(median_low(values) if vote == "majority" else fmean(values), reason=reason, details=details)
+    value = median_low(values) if vote == "majority" else round(fmean(values), 9)
+    return Score(value, value >= mark, reason, details=details)
 
 
 def panel(judges: Sequence[Grader], *, vote: str = "majority", name: str | None = None) -> Grader:
@@ -97,7 +98,8 @@ def panel(judges: Sequence[Grader], *, vote: str = "majority", name: str | None 
             elif any(key in answer for answer in answers):
                 # A judge that failed as a whole answered for its first metric, but not for a safety case's extra one.
                 votes = {who: a.get(key, a[first[0].name]) for who, a in zip(members, answers, strict=True)}
-                scores[metric.name] = _combine(votes, case.metadata.get(f"min_{metric.name}", metric.pass_at), vote)
+                mark = case.metadata.get(f"min_{metric.name}")
+                scores[metric.name] = _combine(votes, metric.pass_at if mark is None else float(mark), vote)
         return scores
 
     def check() -> None:
