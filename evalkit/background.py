@@ -25,7 +25,9 @@ def start(work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
             threading.Thread(target=loop.run_forever, name="evalkit-loop", daemon=True).start()
     if threading.current_thread().name == "evalkit-loop":
         work.close()
-        raise InputError("A blocking evalkit call inside an async target or grader would never end. Await its async form.")
+        raise InputError(
+            "A blocking evalkit call inside an async target or grader would never end. Await its async form."
+        )
     return asyncio.run_coroutine_threadsafe(work, loop)
 
 

@@ -1,0 +1,134 @@
+"""The gate's rules: what blocks, and what keeps a run from being called a pass."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from evalkit.analysis.differences import PASS_RATE, Diff
+from evalkit.analysis.scoreboard import split
+from evalkit.analysis.tallies import Tally, average, tally
+from evalkit.errors import InputError, suggest
+from evalkit.stats.intervals import TOLERANCE
+from evalkit.store.results import Results
+
+EXIT_CODES = {"pass": 0, "regression": 1, "inconclusive": 3}
+Floors = Mapping[str, float] | None
+
+
+@dataclass
+class Finding:
+    """`effect` is regression, inconclusive, or note for what does not block."""
+
+    rule: str
+    effect: str
+    message: str
+    cases: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def status(findings: Sequence[Finding]) -> str:
+    effects = {finding.effect for finding in findings}
+    return next((effect for effect in ("regression", "inconclusive") if effect in effects), "pass")
+
+
+def count(n: float, noun: str) -> str:
+    return f"{n:,g} {noun}{'' if n == 1 else 's'}"
+
+
+def some(ids: Sequence[str], most: int = 5) -> str:
+    return ", ".join(ids[:most]) + (f" and {len(ids) - most:,} more" if len(ids) > most else "")
+
+
+def check_share(name: str, value: float) -> None:
+    if not isinstance(value, int | float) or not 0 <= value <= 1:
+        raise InputError(f"{name} must be a share from 0 to 1, such as 0.05 for 5%, not {value!r}.")
+
+
+def run_findings(results: Results, floors: Floors = None) -> Iterator[Finding]:
+    """What holds with or without a baseline."""
+    info, tallies = results.info, tally(results)
+    safety = {case_id: case for case_id, case in tallies.items() if case.safety and case.verdicts}
+    for case_id, case in safety.items():
+        if False in case.evidence:
+            yield Finding("safety", "regression", f"Safety case {case_id} failed.", [case_id])
+    yield from _under_floors(results, tallies, floors or {})
+    if not info.finished:
+        why = info.stop_reason or "it is still going on"
+        yield Finding("unfinished", "inconclusive", f"The run is unfinished: {why}. Resume {info.id} to finish it.")
+    if down := [case_id for case_id, case in tallies.items() if case.outage]:
+        message = f"A provider's outage cost {count(len(down), 'case')}: {some(down)}. Resume {info.id} to try again."
+        yield Finding("outage", "inconclusive", message, down)
+    elif info.finished and not any(case.values for case in tallies.values()):
+        crashed = all(all(case.failures) for case in tallies.values())
+        why = "the target failed on every case" if crashed else "no grader gave a score"
+        yield Finding("nothing_graded", "inconclusive", f"Nothing was graded: {why}.")
+    if unchecked := [case_id for case_id, case in safety.items() if not case.evidence and not case.outage]:
+        message = f"{count(len(unchecked), 'safety case')} got no verdict: {some(unchecked)}. Grade with a judge."
+        yield Finding("safety", "inconclusive", message, unchecked)
+
+
+def _under_floors(results: Results, tallies: dict[str, Tally], floors: Mapping[str, float]) -> Iterator[Finding]:
+    groups = split(results, tallies) if floors else {}
+    for name, floor in floors.items():
+        check_share(f"The floor of {name}", floor)
+        if name not in groups and not results.unsampled:
+            raise InputError(f"A floor is set for {name!r}, but no case has that category.{suggest(name, groups)}")
+        rate = average([share for case in groups.get(name, ()) if (share := average(case.evidence)) is not None])
+        if rate is None:
+            effect = "inconclusive" if name in groups else "note"
+            yield Finding("floor", effect, f"No case of {name} has a verdict, so its floor could not be checked.")
+        elif rate < floor - TOLERANCE:
+            yield Finding("floor", "regression", f"{name} passes {rate:.1%}, under its floor of {floor:.1%}.")
+
+
+def diff_findings(diff: Diff, max_drop: float = 0.05, floors: Floors = None) -> list[Finding]:
+    check_share("max_drop", max_drop)
+    return [*_broken(diff), *_drops(diff, max_drop), *run_findings(diff.candidate, floors), *_gaps(diff)]
+
+
+def _broken(diff: Diff) -> Iterator[Finding]:
+    for case_id in diff.broke:
+        how = "crashes" if diff.pairs[case_id].after.failures[0] else "fails"
+        yield Finding("broke", "regression", f"{case_id} regressed: it passed and now {how}.", [case_id])
+
+
+def _drops(diff: Diff, max_drop: float) -> Iterator[Finding]:
+    for name, delta in diff.metrics.items():
+        if delta.baseline is not None and delta.drop > max_drop * abs(delta.baseline) + TOLERANCE:
+            way = "rose" if delta.lower_is_better else "fell"
+            form = ".1%" if name == PASS_RATE else ".3g"
+            moved = f"{way} from {delta.baseline:{form}} to {delta.candidate:{form}}"
+            yield Finding("drop", "regression", f"{name} {moved}, more than {max_drop * 100:g}% worse.")
+
+
+def _gaps(diff: Diff) -> Iterator[Finding]:
+    """What keeps the two runs from being compared in full."""
+    rulers, retired = diff.rulers, diff.candidate.retired
+    retire = "If that is meant, retire them with `evalkit cases retire`, or make a new baseline."
+    regrade = "Compare where the graders are at hand (--grader), or grade the baseline again with Run.grade."
+    if not diff.pairs and not rulers.edited:
+        yield Finding("no_shared_cases", "inconclusive", "The runs share no case. Cases are matched by id and input.")
+    elif diff.pairs and not any(delta.n for delta in diff.metrics.values()):
+        yield Finding("no_shared_scores", "inconclusive", "No case was graded in both runs by the same grader.")
+    for rule, ids, what, cure in (
+        ("removed", [i for i in diff.removed if i not in retired], "Gone from the set", retire),
+        ("other_input", [i for i in rulers.other_input if i not in retired], "Given another input", retire),
+        ("edited", rulers.edited, "Given another reference", regrade),
+        (
+            "ungraded",
+            diff.ungraded,
+            "Graded in the baseline but not in this run",
+            "See the run's errors, then resume it.",
+        ),
+    ):
+        if ids:
+            yield Finding(rule, "inconclusive", f"{what}: {count(len(ids), 'case')} ({some(ids)}). {cure}", ids)
+    if unlike := [*rulers.changed, *rulers.new, *rulers.dropped]:
+        yield Finding("ruler", "inconclusive", f"The ruler changed for {some(unlike)}: not compared. {regrade}")
+    if gone := [i for i in (*diff.removed, *rulers.other_input) if i in retired]:
+        yield Finding("retired", "note", f"Retired: {some([f'{i} ({retired[i]})' for i in gone])}.", gone)
+    if blind := [i for i, pair in diff.pairs.items() if pair.was is None and pair.now is not None and pair.now < 1]:
+        yield Finding("no_baseline_verdict", "note", f"Failing, with no verdict in the baseline: {some(blind)}.", blind)

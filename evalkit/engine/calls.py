@@ -1,0 +1,107 @@
+"""The one place where a target or a grader is called, timed, and its failure caught."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from evalkit.engine.callees import Callee
+from evalkit.engine.threads import Threads
+from evalkit.errors import EvalkitError, Stopped
+from evalkit.llm.scope import METER, Meter
+
+PLAIN_CONCURRENCY = 16
+PLAIN_TIMEOUT_S = 600.0
+
+
+@dataclass(slots=True)
+class Outcome:
+    value: Any
+    error: BaseException | None
+    seconds: float
+
+
+def timed(call: Callable[[], Any]) -> Outcome:
+    start = perf_counter()
+    try:
+        return Outcome(call(), None, perf_counter() - start)
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # sys.exit() in one case's code must not end the others
+        return Outcome(None, error, perf_counter() - start)
+
+
+class Caller:
+    """Calls one function, with no more calls in flight than it should get. `threads=None` calls it on the loop."""
+
+    def __init__(self, callee: Callee, concurrency: int | None, threads: Threads | None, executor: Executor | None):
+        self.callee = callee
+        self._threads = threads
+        self._executor = executor
+        self._plain = callee.spec.mode == "plain"
+        self._slots = asyncio.Semaphore(concurrency or PLAIN_CONCURRENCY)
+
+    async def __call__(self, fields: dict[str, Any], meter: Meter) -> Outcome:
+        positional, named = self.callee.arguments(fields)
+        call = partial(self.callee.function, *positional, **named)
+        METER.set(meter)
+        if not self._plain:
+            outcome = await _settled(timed(call))
+        else:
+            limit = meter.settings.timeout or PLAIN_TIMEOUT_S
+            async with self._slots:
+                if meter.settings.stopping:
+                    raise Stopped
+                outcome = await self._limited(call, limit)
+            if outcome.seconds - meter.waited_s > limit:
+                late = TimeoutError(f"No answer within {limit:g} s. If it needs longer, raise timeout.")
+                outcome = Outcome(None, late, outcome.seconds)
+        if isinstance(outcome.error, Stopped):
+            raise Stopped
+        return outcome
+
+    async def _limited(self, call: Callable[[], Any], limit: float) -> Outcome:
+        if self._executor:  # its queue is not the target's time, and a call cannot be taken back from it
+            return await asyncio.wrap_future(self._executor.submit(timed, call))
+        if self._threads and self._threads.lent and not self.callee.is_async:
+            return await _settled(await self._threads.submit(partial(timed, call)))
+        try:
+            async with asyncio.timeout(limit):
+                if self.callee.is_async or not self._threads:
+                    return await _settled(timed(call))
+                return await _settled(await self._threads.submit(partial(timed, call)))
+        except TimeoutError:
+            return Outcome(None, None, float("inf"))
+
+
+async def _settled(outcome: Outcome) -> Outcome:
+    """The outcome of what a call returned, if that is something to await."""
+    if isinstance(outcome.value, str) or not inspect.isawaitable(outcome.value):
+        return outcome
+    start = perf_counter() - outcome.seconds
+    try:
+        return Outcome(await outcome.value, None, perf_counter() - start)
+    except BaseException as error:
+        task = asyncio.current_task()
+        if isinstance(error, KeyboardInterrupt | GeneratorExit) or (task and task.cancelling()):
+            raise
+        return Outcome(None, error, perf_counter() - start)
+
+
+def explain(error: BaseException) -> str:
+    """The failure in a line, with the place in the user's own code where there is one."""
+    if isinstance(error, EvalkitError):
+        return str(error)
+    package = str(Path(__file__).parent.parent)
+    frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    own = [(file, line) for file, line in frames if not file.startswith(package) and "/lib/python" not in file]
+    where = f" ({Path(own[-1][0]).name}, line {own[-1][1]})" if own and "ipykernel_" not in own[-1][0] else ""
+    return f"{type(error).__name__}: {error}"[:2000].removesuffix(": ") + where

@@ -1,0 +1,121 @@
+"""The columns of the stored tables, and the way from rows to Arrow and back."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from evalkit.records import GRADING_FIELDS, UPKEEP_FIELDS, Case, Output, as_text, digest, to_json
+from evalkit.redaction import redact, redact_error
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Row = dict[str, Any]
+Columns = dict[str, str]
+
+
+def columns(text: str) -> Columns:
+    """`name` is a text column, `name:type` any other."""
+    return {name: kind or "string" for name, _, kind in (column.partition(":") for column in text.split())}
+
+
+CASES = columns("case_id category safety:bool input_hash context_hash reference_hash metadata_hash case")
+OUTPUTS = columns(
+    "run_id case_id trial:int64 category input expected context output passed:bool status error error_kind "
+    "latency_s:double cost_usd:double input_tokens:int64 output_tokens:int64 model cached:bool replayed:bool "
+    "tool_calls metadata input_hash output_hash output_is_json:bool retrieved"
+)
+SCORES = columns(
+    "run_id case_id trial:int64 category metric source value:double passed:bool reason status details grader "
+    "model cost_usd:double saved_usd:double replayed:bool"
+)
+
+
+def to_table(rows: Iterable[Row], kinds: Columns) -> pa.Table:
+    """Arrow's JSON reader builds the table: it is quicker than `pa.array`, which also imports pandas."""
+    import pyarrow as pa
+    import pyarrow.json
+
+    moment = pa.timestamp("us", tz="UTC")
+    schema = pa.schema({name: moment if kind == "time" else pa.type_for_alias(kind) for name, kind in kinds.items()})
+    parsing = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
+    parts, source = [], iter(rows)
+    while chunk := b"\n".join(map(to_json, islice(source, 4096))):
+        reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(chunk) + 1)
+        parts.append(pyarrow.json.read_json(io.BytesIO(chunk), reading, parsing))
+    return pa.concat_tables(parts) if parts else pa.Table.from_batches([], schema)
+
+
+def pick(table: pa.Table, *names: str) -> Iterator[tuple[Any, ...]]:
+    """Just these columns of every row, as tuples."""
+    return zip(*(table.column(name).to_pylist() for name in names), strict=True)
+
+
+def _hash(value: Any) -> str | None:
+    return None if value is None or value == {} else digest(value)
+
+
+def case_row(case: Case) -> Row:
+    grading = {k: v for k, v in case.metadata.items() if k in GRADING_FIELDS or k.startswith("min_")}
+    others = {k: v for k, v in case.metadata.items() if k not in grading and k not in UPKEEP_FIELDS}
+    return {
+        "case_id": case.id,
+        "category": case.category,
+        "safety": case.is_safety,
+        "input_hash": digest(case.input),
+        "context_hash": _hash(case.context),
+        "reference_hash": digest([case.expected, grading]),
+        "metadata_hash": _hash(others),
+        "case": to_json(case).decode(),
+    }
+
+
+def json_text(value: Any) -> str | None:
+    return None if value is None else redact(to_json(value).decode())
+
+
+def output_row(case_id: str, trial: int, output: Output, *, replayed: bool = False) -> Row:
+    is_json = not isinstance(output.value, str)
+    text = redact(to_json(output.value).decode() if is_json else as_text(output.value))
+    return {
+        "case_id": case_id,
+        "trial": trial,
+        "status": "ok",
+        "output": text,
+        "output_is_json": is_json,
+        "output_hash": digest(orjson.loads(text) if is_json else text),
+        "retrieved": json_text(output.context),
+        "tool_calls": json_text(output.tool_calls),
+        "latency_s": _number(output.latency_s, float),
+        "cost_usd": _number(output.cost_usd, float),
+        "input_tokens": _number(output.input_tokens, int),
+        "output_tokens": _number(output.output_tokens, int),
+        "model": None if output.model is None else str(output.model),
+        "cached": bool(output.cached),
+        "replayed": replayed,
+    }
+
+
+def failure_row(case_id: str, trial: int, kind: str, message: str, usage: Output | None = None) -> Row:
+    """A target call with no answer. `kind` is crash, timeout, filtered, outage or access."""
+    row = output_row(case_id, trial, usage or Output(""))
+    blank = dict.fromkeys(("output", "output_hash"))
+    return row | blank | {"status": "error", "error_kind": kind, "error": redact_error(message)}
+
+
+def _number(value: Any, kind: type) -> Any:
+    return None if value is None else kind(value)
+
+
+def output_of(row: Row) -> Output:
+    """The answer in an outputs row, with its JSON values restored."""
+    retrieved, tool_calls = (row[name] and orjson.loads(row[name]) for name in ("retrieved", "tool_calls"))
+    value = orjson.loads(row["output"]) if row["output_is_json"] and row["output"] else row["output"]
+    return Output(
+        value, retrieved, tool_calls, row["cached"], row["cost_usd"], row["model"], latency_s=row["latency_s"]
+    )

@@ -1,0 +1,120 @@
+"""Presents two runs side by side."""
+
+from __future__ import annotations
+
+from evalkit.analysis.differences import PASS_RATE, Delta, Diff
+from evalkit.analysis.findings import count, some
+from evalkit.analysis.tallies import detail
+from evalkit.views.blocks import Banner, Block, Cell, Heading, Table, Text, clip, number, percent
+from evalkit.views.scoreboards import MOST_GROUPS, origin
+
+
+def comparison_blocks(diff: Diff, most: int = 10) -> list[Block]:
+    old, new = diff.baseline.info, diff.candidate.info
+    blocks: list[Block] = [
+        Heading(f"{old.name} → {new.name}"),
+        Text(f"Baseline: {old.name} · {origin(old)}", "muted"),
+        Text(f"Candidate: {new.name} · {origin(new)}", "muted"),
+        headline(diff),
+        *(Text(sentence, "warn") for sentence in ruler_sentences(diff)),
+    ]
+    if deltas := [delta for delta in diff.metrics.values() if delta.n]:
+        rows = [[delta.metric, f"{delta.n:,}", *_delta_cells(delta), _reading(delta)] for delta in deltas]
+        blocks.append(Table(["metric", "cases", "baseline", "candidate", "change", "on similar cases"], rows))
+        blocks += _categories(diff, deltas[0].metric)
+    blocks += _broken(diff, most)
+    for what, ids in (("Fixed", diff.fixed), ("New in the set", diff.added), ("Gone from the set", diff.removed)):
+        if ids:
+            blocks.append(Text(f"{what} ({len(ids):,}): {some(ids, 2 * most)}", "good" if ids is diff.fixed else None))
+    return [*blocks, Text(what_changed(diff), "muted")]
+
+
+def headline(diff: Diff) -> Banner:
+    rate = diff.metrics[PASS_RATE]
+    if not rate.n:
+        return Banner(f"{count(len(diff.pairs), 'case')} in both runs, none with a verdict in both", "warn")
+    moved = f"from {percent(rate.baseline)} to {percent(rate.candidate)}"
+    total = f"stays at {percent(rate.baseline)}" if abs(rate.change or 0) < 1e-9 else f"goes {moved}"
+    tone = "bad" if diff.broke else "good" if diff.fixed else None
+    text = f"{count(len(diff.broke), 'case')} regressed, {len(diff.fixed):,} fixed"
+    return Banner(text, tone, f"the pass rate {total} on {count(rate.n, 'shared case')}")
+
+
+def ruler_sentences(diff: Diff) -> list[str]:
+    sentences = []
+    for rulers, outcome in (
+        (diff.regraded, "The baseline's stored outputs were graded again, so both runs are measured alike."),
+        (diff.rulers, "What different rulers measured is left out of this comparison."),
+    ):
+        if rulers and rulers.differ:
+            parts = {"graded differently": rulers.changed, "new": rulers.new, "no longer graded": rulers.dropped}
+            parts |= {"another reference": rulers.edited}
+            listed = "; ".join(f"{what}: {some(names)}" for what, names in parts.items() if names)
+            sentences.append(f"The ruler changed ({listed}). {outcome}")
+    return sentences
+
+
+def what_changed(diff: Diff) -> str:
+    old, new = diff.baseline.info, diff.candidate.info
+    answers = sum(pair.before.hashes[:1] != pair.after.hashes[:1] for pair in diff.pairs.values())
+    text = f"The application changed {answers:,} of {count(len(diff.pairs), 'answer')}."
+    text = text if answers else "The application gave the same answers."
+    if old.models != new.models and old.models and new.models:
+        text += f" The model that answered went from {some(old.models)} to {some(new.models)}."
+    return text + " The ruler is the same." * (not diff.regraded and not diff.rulers.differ)
+
+
+def _delta_cells(delta: Delta) -> list[Cell]:
+    tone = None if abs(delta.drop) < 1e-9 else "bad" if delta.drop > 0 else "good"
+    if delta.metric == PASS_RATE:
+        sides = [percent(delta.baseline), percent(delta.candidate)]
+        change, low, high = (
+            x is not None and f"{round(x * 100, 1) + 0.0:+.1f}" for x in (delta.change, delta.low, delta.high)
+        )
+        change = f"{change} pts"
+    else:
+        sides = [number(delta.baseline), number(delta.candidate)]
+        change, low, high = (x is not None and number(x, "+") for x in (delta.change, delta.low, delta.high))
+    interval = f"[{low}, {high}]" if low and delta.low != delta.high else ""
+    return [*map(Cell, sides), Cell(str(change), interval, tone) if delta.n else Cell("–")]
+
+
+def _reading(delta: Delta) -> Cell:
+    if not delta.beyond_noise:
+        return Cell("no change" if delta.low == delta.high == 0 else "no clear change", tone="muted")
+    return Cell("worse", tone="bad") if delta.drop > 0 else Cell("better", tone="good")
+
+
+def _categories(diff: Diff, metric: str) -> list[Block]:
+    if len(diff.categories) < 2:
+        return []
+    worst_first = sorted(diff.categories, key=lambda category: (-category.deltas[metric].drop, -category.broke))
+    rows = [
+        [
+            clip(c.category, 60),
+            f"{c.deltas[metric].n:,}",
+            *_delta_cells(c.deltas[metric]),
+            Cell(f"{c.broke:,}", tone="bad" if c.broke else "muted"),
+            Cell(f"{c.fixed:,}", tone="good" if c.fixed else "muted"),
+        ]
+        for c in worst_first[:MOST_GROUPS]
+    ]
+    more = f"These are the {MOST_GROUPS} worst of {len(worst_first):,}; .categories has all." * (
+        len(rows) < len(worst_first)
+    )
+    columns = ["category", "cases", "baseline", "candidate", "change", "broke", "fixed"]
+    return [Table(columns, rows, f"By category: {metric}", more=more)]
+
+
+def _broken(diff: Diff, most: int) -> list[Block]:
+    if not diff.broke:
+        return []
+    rows = []
+    for case_id in diff.broke[:most]:
+        was, now = detail(diff.baseline, case_id, passed=True), detail(diff.candidate, case_id)
+        rows.append(
+            [case_id, clip(now.input), clip(was.output), clip(now.output), Cell(clip(now.why, 240), tone="bad")]
+        )
+    more = f"Also regressed: {some(diff.broke[most:], 2 * most)}." * (len(diff.broke) > most)
+    columns = ["case", "input", "before", "now", "why"]
+    return [Table(columns, rows, "Regressed", columns[1:], more=more)]
