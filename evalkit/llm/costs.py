@@ -62,7 +62,7 @@ def _listing(name: str, url: str, azure: bool) -> Any:
 
     where: list[dict[str, Any]] = [{"provider_id": "azure"} if azure else {"provider_api_url": url}]
     if _CLOSED_MODEL.match(name):
-        where.append({})
+        where += [{"provider_id": "openai"}, {}]
     for provider in where:
         try:
             return calc_price(Usage(input_tokens=0), name, **provider)

@@ -56,7 +56,7 @@ class Problem:
         fields = body if isinstance(body, dict) else {}
         message = redact_error(str(fields.get("message") or fields.get("detail") or body or ""))
         codes = frozenset(str(fields[key]) for key in ("code", "type") if fields.get(key))
-        return cls(status, " ".join(message.split())[:500], codes, fields.get("param"))
+        return cls(status, " ".join(message.split())[:500], codes, str(fields.get("param") or "") or None)
 
     @property
     def billing(self) -> bool:

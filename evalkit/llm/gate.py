@@ -31,7 +31,6 @@ class Limit:
         self._round: list[float] = []
         self._lowered_at = -math.inf
         self._unloaded = math.inf  # the lowest mean latency of a round
-        self._before_halving: float | None = None
 
     def lower(self, value: float, now: float) -> None:
         self.value = max(1, min(self.value, value))
@@ -45,21 +44,20 @@ class Limit:
         self._round.append(now - sent)
         if len(self._round) < max(self.value, FIRST_LIMIT):
             return
-        mean = sum(self._round) / len(self._round)
-        self._round.clear()
-        before, self._before_halving = self._before_halving, None
-        if before is not None and mean > 0.8 * before:
-            # Half the load was no quicker, so the answers are simply longer than the first ones were.
-            self._unloaded, self._step = mean, self.value
+        latencies, self._round = sorted(self._round), []
+        mean = sum(latencies) / len(latencies)
         self._unloaded = min(self._unloaded, mean)
-        if mean > 2 * self._unloaded + 0.05:
-            self._before_halving = mean
-            self.lower(self.value / 2, now)
-        elif wanted and (mean < timeout / 8 or self._step > self.value or before is not None):
-            self.value = min(HIGHEST_LIMIT, self.value + min(self._step, self.value))
+        # Long answers raise the mean, but only a queue at the server also delays the quick ones.
+        if latencies[len(latencies) // 8] > 1.5 * self._unloaded + 0.05:
+            if self.value > 2:
+                self.lower(self.value / 2, now)
+            else:  # load cannot be the cause, so the answers are simply longer than they were
+                self._unloaded, self._step = mean, FIRST_LIMIT
+        elif wanted:
+            safe = self.value * timeout / 3 / max(mean, 0.001)  # even if the server answers one at a time
+            grown = self.value + min(self._step, self.value)
+            self.value = max(self.value, min(grown, safe, HIGHEST_LIMIT))
             self._step = min(2 * self._step, HIGHEST_LIMIT)
-        elif wanted and mean < timeout / 3:  # a doubled queue would come near the timeout
-            self.value = min(HIGHEST_LIMIT, self.value + 1)
 
 
 class Gate:

@@ -13,8 +13,7 @@ import orjson
 from evalkit import background
 from evalkit.errors import AccessError, CallError, InputError
 from evalkit.fingerprints import function_fingerprint
-from evalkit.llm import cache as stored
-from evalkit.llm import embeddings
+from evalkit.llm import cache as stored, embeddings
 from evalkit.llm.costs import Charge, charge
 from evalkit.llm.endpoints import Endpoint, Key, Rejected, checked_url, locate, public_url, secret_headers
 from evalkit.llm.functions import call_function

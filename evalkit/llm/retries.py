@@ -6,7 +6,7 @@ import asyncio
 import random
 from collections.abc import Awaitable, Callable
 from time import monotonic
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from evalkit.errors import InputError, Outage, Stopped
 from evalkit.llm.failures import Transient
@@ -50,15 +50,16 @@ async def call(
             sent = monotonic()
             meter.waited_s += sent - waiting_since
             waiting_since = sent
-            allowed = timeout or min(TIMEOUT_S, gate.timeout() * 2**timeouts)
             try:
-                async with asyncio.timeout(allowed):
+                async with asyncio.timeout(timeout) if timeout else _Deadline(gate, sent, 2**timeouts):
                     result = await send()
                 gate.answered(sent, timeout or TIMEOUT_S)
                 return result
             except (Transient, TimeoutError) as error:
                 timed_out = not isinstance(error, Transient)
-                late = f"no answer within {allowed:g} s (raise timeout= if it needs longer)"
+                late = (
+                    f"no answer within {timeout or round(monotonic() - sent):g} s (raise timeout= if it needs longer)"
+                )
                 failure = error if isinstance(error, Transient) else Transient(late, final=on_timeout)
                 down = failure.final is Outage and gate.failed(
                     sent, new_call=attempts == 1, status=failure.status, timed_out=timed_out
@@ -79,6 +80,29 @@ async def call(
             if not failure.retry or counted >= ATTEMPTS or costly >= COSTLY_ATTEMPTS or lost > TOTAL_WAIT_S:
                 raise failure.final(f"{who} kept failing: {failure}.")
             await _pause(pause, settings)
+
+
+class _Deadline:
+    """A timeout that follows the endpoint's pace, which may become known only while the request is out."""
+
+    def __init__(self, gate: Gate, sent: float, stretch: int) -> None:
+        self._gate, self._sent, self._stretch = gate, sent, stretch
+        self._timeout = asyncio.timeout(None)
+
+    async def __aenter__(self) -> None:
+        await self._timeout.__aenter__()
+        self._check()
+
+    async def __aexit__(self, *raised: Any) -> None:
+        self._timer.cancel()
+        await self._timeout.__aexit__(*raised)
+
+    def _check(self) -> None:
+        left = self._sent + min(TIMEOUT_S, self._gate.timeout() * self._stretch) - monotonic()
+        self._timer = asyncio.get_running_loop().call_later(min(left, 1.0), self._check)
+        if left <= 0:
+            self._timer.cancel()
+            self._timeout.reschedule(0)
 
 
 async def _pause(seconds: float, settings: Settings) -> None:

@@ -38,7 +38,7 @@ def shell(
     Standard input is the prompt, a blank line, then the case's input. Exit code 75 reports an outage, and any other
     but 0 a crash. A timeout ends the command and all that it started. `env` adds to the environment.
     """
-    line = command if isinstance(command, str) else shlex.join(map(os.fspath, command))
+    line = command if isinstance(command, str) else shlex.join(map(str, command))
     if not line.strip():
         raise InputError('The command is empty. Give one that reads standard input, as in "python agent.py".')
     if cwd is not None and not Path(cwd).is_dir():
