@@ -35,7 +35,7 @@ _BY_FIELD = {
     "expected_tools": "tool_calls",
 }
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u3000-\u9fff]")
-_GIVE_A_JUDGE = 'graders=[ek.judge("correctness", model="gpt-4o")] in Python, or --judge MODEL on the command line'
+_GIVE_A_JUDGE = 'judge_model="gpt-4o" in Python, or --judge-model MODEL on the command line'
 
 
 def _reference_kind(expected: Any) -> str | None:
@@ -162,7 +162,9 @@ def by_name(text_or_table: str | Mapping[str, Any], *, model: Any = None) -> Gra
             'criterion such as correctness, or your own as module:function. A table names it as its "type".'
         )
     if kind in ("judge", "faithfulness") and options.setdefault("model", model) is None:
-        raise InputError(f"The grader {kind} needs a model. Give --judge MODEL, or a model in the grader's table.")
+        raise InputError(
+            f"The grader {kind} needs a model. Give --judge-model MODEL, or a model in the grader's table."
+        )
     if kind == "panel":
         options["judges"] = [by_name(entry, model=model) for entry in as_list(options.get("judges"))]
     try:

@@ -43,10 +43,10 @@ def _read(reply: Any) -> list[dict[str, str]]:
 
 
 def _summary(claims: list[dict[str, str]]) -> str:
-    lines = [f"{sum(c['verdict'] == 'supported' for c in claims)} of {len(claims)} claims supported"]
+    lines = [f"{sum(c['verdict'] == 'supported' for c in claims)} of {len(claims)} claims are supported."]
     for claim in sorted(claims, key=lambda claim: CREDIT[claim["verdict"]]):
         why = f" ({claim['reason']})" if claim["reason"] and claim["verdict"] != "supported" else ""
-        lines.append(f"{claim['verdict']}: {claim['claim']}{why}")
+        lines.append(f"[{claim['verdict']}] {claim['claim']}{why}")
     return "\n".join(lines)
 
 

@@ -2,8 +2,7 @@ import json
 import re
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from evalkit import background
 from evalkit.errors import AccessError, InputError
@@ -183,7 +182,7 @@ def test_faithfulness_is_summed_in_code():
     grader = faithfulness(model=saying(claims("supported", "Partly", "unsupported", "supported")))
     score = grade(grader, "x", context="y")
     assert score.value == 0.625 and len(score.details["claims"]) == 4
-    assert score.reason.startswith("2 of 4 claims supported\nunsupported: Claim 2\npartly: Claim 1")
+    assert score.reason.startswith("2 of 4 claims are supported.\n[unsupported] Claim 2\n[partly] Claim 1")
     assert grade(grader, "x").status == "skipped"
     assert grade(faithfulness(model=saying(claims())), "x", context="y").status == "skipped"
     assert grade(faithfulness(model=saying(claims("supported", "maybe"))), "x", context="y").status == "error"

@@ -2,8 +2,7 @@ import json
 
 import pydantic
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from evalkit.errors import InputError
 from evalkit.graders import fields, json_schema, tool_calls

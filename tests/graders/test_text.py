@@ -2,8 +2,7 @@ import re
 import unicodedata
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from evalkit.errors import InputError
 from evalkit.graders import contains, contains_expected, exact, excludes, max_cost, max_latency, numeric, regex
