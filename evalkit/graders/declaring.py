@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
 
 from evalkit.errors import InputError
 from evalkit.fingerprints import function_fingerprint
-from evalkit.records import Metric, Spec, described
+from evalkit.records import Metric, Score, Spec, described
 
 Grader = Callable[..., Any]
 
@@ -73,13 +73,18 @@ def grader(
     pass_at = None if pass_at is None else checked_mark(pass_at, scale)
     name = name or getattr(getattr(function, "func", function), "__name__", type(function).__name__)
 
+    def one(result: Any) -> Any:
+        if isinstance(result, Mapping):  # its scores would escape the scale and the pass mark
+            return Score.error("grader() is for one metric. For a dict, leave it off and use Score(value, passed=).")
+        return result
+
     def call(*arguments: Any, **named: Any) -> Any:
-        return function(*arguments, **named)
+        return one(function(*arguments, **named))
 
     async def call_async(*arguments: Any, **named: Any) -> Any:
-        return await function(*arguments, **named)
+        return one(await function(*arguments, **named))
 
-    metric = Metric(str(name), scale=scale, pass_at=pass_at, lower_is_better=lower_is_better)
+    metric = Metric(str(name).strip("<>"), scale=scale, pass_at=pass_at, lower_is_better=lower_is_better)
     config = {"function": function_fingerprint(function), "scale": scale, "pass_at": pass_at, "lower": lower_is_better}
     wrapper = functools.wraps(function)(call_async if is_async(function) else call)
     return described(wrapper, metric.name, Spec("function", config, (metric,)))

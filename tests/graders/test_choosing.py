@@ -90,4 +90,5 @@ def test_grader_declares_a_function_without_changing_it():
     assert grade(short, "a b") == 2 and inspect.iscoroutinefunction(short)
     assert inspect.signature(short) == inspect.signature(words) and spec_of(words) is None
     assert spec_of(short).metrics[0].lower_is_better
+    assert grade(grader(lambda output: {"a": 1}, pass_at=2), "x").status == "error"
     assert spec_of(grader(lambda output: 1, name="a")).config != spec_of(grader(lambda output: 2, name="a")).config
