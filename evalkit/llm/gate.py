@@ -7,6 +7,7 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from time import monotonic
 
 from evalkit.errors import Outage, Stopped
@@ -28,7 +29,7 @@ class Limit:
     def __init__(self) -> None:
         self.value: float = FIRST_LIMIT
         self._step: float = FIRST_LIMIT
-        self._round: list[float] = []
+        self._round: list[tuple[float, float]] = []  # when each answer's request was sent, and its latency
         self._lowered_at = -math.inf
         self._unloaded = math.inf  # the lowest mean latency of a round
 
@@ -41,18 +42,19 @@ class Limit:
         """Learn from one answer. `wanted` says that calls are waiting for a place."""
         if sent < self._lowered_at:
             return
-        self._round.append(now - sent)
+        self._round.append((sent, now - sent))
         if len(self._round) < max(self.value, FIRST_LIMIT):
             return
-        latencies, self._round = sorted(self._round), []
+        order, self._round = self._round, []
+        latencies = sorted(latency for _, latency in order)
         mean = sum(latencies) / len(latencies)
-        self._unloaded = min(self._unloaded, mean)
+        # The answers may simply have become longer, so it is measured afresh under a load too light to queue.
+        overtaking = any(first[0] > second[0] for first, second in pairwise(order))
+        light = self.value <= (FIRST_LIMIT if overtaking else 2)
+        self._unloaded = mean if light else min(self._unloaded, mean)
         # Long answers raise the mean, but only a queue at the server also delays the quick ones.
         if latencies[len(latencies) // 8] > 1.5 * self._unloaded + 0.05:
-            if self.value > 2:
-                self.lower(self.value / 2, now)
-            else:  # load cannot be the cause, so the answers are simply longer than they were
-                self._unloaded, self._step = mean, FIRST_LIMIT
+            self.lower(self.value / 2, now)
         elif wanted:
             safe = self.value * timeout / 3 / max(mean, 0.001)  # even if the server answers one at a time
             grown = self.value + min(self._step, self.value)
