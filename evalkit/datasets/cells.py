@@ -9,10 +9,11 @@ import math
 import re
 import unicodedata
 import warnings
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
+from evalkit.datasets.documents import is_too_deep
 from evalkit.records import as_text
 
 _YES = {"1", "1.0", "true", "yes", "y", "pass", "passed", "correct", "sim", "s", "verdadeiro", "aprovado", "correto"}
@@ -57,10 +58,12 @@ def as_flag(value: Any) -> bool | None:
     return verdict
 
 
-def as_number(value: Any) -> float | None:
+def as_number(value: Any, unit: str = "") -> float | None:
     """A finite number. `4,5` is 4.5, while `1,234` could be two numbers and is refused."""
     if is_missing(value):
         return None
+    if isinstance(value, str) and unit:
+        value = value.strip().removeprefix(unit).removesuffix(unit)
     if isinstance(value, str) and "," in value:
         if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", value.strip()):
             raise ValueError("Its comma may mark thousands or decimals: write it with a decimal point, or with no mark")
@@ -83,6 +86,8 @@ def as_time(value: Any) -> datetime | None:
     try:
         if re.fullmatch(r"\d{10}(\d{3}|\.\d+)?", text):  # seconds or milliseconds since 1970
             return datetime.fromtimestamp(float(text) / (1000 if float(text) > 1e11 else 1), UTC)
+        if re.fullmatch(r"[3-6]\d{4}(\.\d+)?", text):  # a spreadsheet's count of days
+            return datetime(1899, 12, 30, tzinfo=UTC) + timedelta(seconds=round(float(text) * 86400))
         try:
             time = datetime.fromisoformat(text)
         except ValueError:
@@ -101,7 +106,7 @@ def unpack(value: Any) -> Any:
     if type(value) is not str or value.lstrip()[:1] not in ("[", "{") or value.rstrip()[-1] not in "]}":
         return value
     with contextlib.suppress(ValueError, RecursionError):
-        return json.loads(value)
+        return value if is_too_deep(parsed := json.loads(value)) else parsed
     if "'" in value and len(value) < 1_000_000:
         unreadable = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
         with contextlib.suppress(*unreadable), warnings.catch_warnings(action="ignore"):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import date
 from difflib import SequenceMatcher
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from evalkit.datasets.cells import as_time
 from evalkit.errors import InputError
@@ -31,12 +31,8 @@ class Problem:
     message: str
     ids: list[str] = field(default_factory=list)
 
-    @property
-    def some_ids(self) -> str:
-        return ", ".join(self.ids[:8]) + (f" and {len(self.ids) - 8:,} more" if len(self.ids) > 8 else "")
 
-
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class Check:
     """A set's counts per category and its problems. It is `ok` unless one of them is an error."""
 
@@ -54,11 +50,6 @@ class Check:
         import pandas as pd
 
         return pd.DataFrame(map(vars, self.problems), columns=["level", "kind", "message", "ids"])
-
-    def __repr__(self) -> str:
-        counts = [f"  {category}: {count:,}" for category, count in self.categories.items()]
-        problems = [f"{p.level}: {p.message} {p.some_ids}".strip() for p in self.problems] or ["No problem found."]
-        return "\n".join([f"{self.name}, version {self.version}: {self.total:,} cases", *counts, *problems])
 
 
 def check(dataset: Dataset) -> Check:
@@ -124,13 +115,33 @@ def _nearly_equal(first: set[str], second: set[str]) -> bool:
     return matcher.quick_ratio() >= 0.75 and matcher.ratio() >= 0.75
 
 
-def last_reviewed(case: Case) -> date | None:
-    """The later of the days on which the case was added and reviewed."""
-    days = []
-    for name in ("reviewed", "added"):
-        try:
-            if time := as_time(case.metadata.get(name)):
-                days.append(time.date())
-        except ValueError as error:
-            raise InputError(f"Case {case.id!r}: {name} is {case.metadata[name]!r}. {error}.") from None
-    return max(days, default=None)
+@dataclass(frozen=True)
+class Stale:
+    id: str
+    input: Any
+    reviewed: date | None
+
+
+@dataclass(frozen=True)
+class Staleness:
+    days: int
+    total: int
+    cases: list[Stale]
+
+
+def staleness(dataset: Dataset, days: int) -> Staleness:
+    """A case with no date of its own takes the set's. With neither, nothing says that it was ever reviewed."""
+    stale, today = [], date.today()
+    for case in dataset:
+        own = [_day(case.metadata.get(name), f"Case {case.id!r}: {name}") for name in ("reviewed", "added")]
+        reviewed = max(filter(None, own), default=None) or _day(dataset.dated, "The set's date")
+        if reviewed is None or (today - reviewed).days > days:
+            stale.append(Stale(case.id, case.input, reviewed))
+    return Staleness(days, len(dataset), sorted(stale, key=lambda case: case.reviewed or date.min))
+
+
+def _day(value: Any, place: str) -> date | None:
+    try:
+        return time.date() if (time := as_time(value)) else None
+    except ValueError as error:
+        raise InputError(f"{place} is {value!r}. {error}.") from None

@@ -40,6 +40,7 @@ class Dataset(Sequence[Case]):
         all_ids: Sequence[str] | None = None,
         retired: Mapping[str, str] | None = None,
         notices: Iterable[str] = (),
+        dated: Any = None,
     ) -> None:
         self._cases = list(cases)
         self.name = name
@@ -48,6 +49,7 @@ class Dataset(Sequence[Case]):
         self.all_ids = [case.id for case in self._cases] if all_ids is None else list(all_ids)
         self.retired = dict(retired or {})
         self.notices = list(notices)
+        self.dated = dated  # when the file says that the set was made, as written there
         self.edited: str | None = None  # the notice that a frozen set was changed
 
     @cached_property
@@ -84,7 +86,7 @@ class Dataset(Sequence[Case]):
         return self._part(self._cases[key]) if isinstance(key, slice) else self._cases[key]
 
     def _part(self, cases: Iterable[Case]) -> Dataset:
-        return Dataset(
+        return type(self)(
             cases,
             name=self.name,
             version=self.version,
@@ -92,6 +94,7 @@ class Dataset(Sequence[Case]):
             all_ids=self.all_ids,
             retired=self.retired,
             notices=self.notices,
+            dated=self.dated,
         )
 
     def subset(self, ids: Iterable[str]) -> Dataset:

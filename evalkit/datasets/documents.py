@@ -81,6 +81,8 @@ def parse_document(text: str, path: Path, *, as_written: bool = False) -> Docume
         return _build_yaml(text, path, as_written)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if "nesting depth" in str(error.problem):  # the parser's own limit, which it may meet while looking ahead
+            raise _too_deep(path, line) from None
         raise InputError(
             f"{path}, line {line}: not valid YAML ({error.problem}). Indent with spaces, "
             "and put quotes around text that holds ': ' or starts with a symbol."
@@ -108,13 +110,18 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
         raise _too_deep(path, first_line) from None
     except ValueError:
         raise InputError(f"{path}, line {first_line}: a number has too many digits. Put it in quotes.") from None
+    if is_too_deep(value):
+        raise _too_deep(path, first_line)
+    return value
+
+
+def is_too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(MAX_DEPTH + 1):
-        children = (node.values() if type(node) is dict else node for node in level if type(node) in (dict, list))
-        level = [child for group in children for child in group]
-        if not level:
-            return value
-    raise _too_deep(path, first_line)
+        groups = (node.values() if type(node) is dict else node for node in level if type(node) in (dict, list))
+        if not (level := [child for group in groups for child in group]):
+            return False
+    return True
 
 
 def _too_deep(path: Path, line: int) -> InputError:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 import zipfile
+import zlib
 from collections.abc import Collection, Iterable, Iterator
 from datetime import date, time
 from itertools import islice
@@ -16,6 +18,7 @@ from evalkit.datasets.documents import MAX_BYTES, check_unpacked
 from evalkit.errors import InputError
 from evalkit.records import as_text
 
+MAX_CELLS = 20_000_000
 HEADER_WITHIN = 20  # rows
 Grid = Iterator[tuple[int, list[str]]]
 
@@ -79,16 +82,38 @@ def read_sheets(path: Path, known: Collection[str]) -> dict[str, Grid]:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 check_unpacked(sum(member.file_size for member in archive.infolist()), path)
+                for name in (name for name in archive.namelist() if name.startswith("xl/worksheets/sheet")):
+                    _check_extent(archive.read(name), path)
         with CalamineWorkbook.from_path(path) as book:
             for about in book.sheets_metadata:
                 if about.visible == SheetVisibleEnum.Visible:
-                    rows = book.get_sheet_by_name(about.name).to_python(skip_empty_area=False)
-                    sheets[about.name] = [[_as_shown(cell) for cell in row] for row in rows]
-    except (CalamineError, zipfile.BadZipFile, OSError) as error:
+                    sheets[about.name] = _cells(book, about.name, can_merge=path.suffix.lower() != ".ods")
+    except (CalamineError, zipfile.BadZipFile, zlib.error, OSError) as error:
         raise InputError(f"{path} cannot be read as a spreadsheet ({error}). Save it again as .xlsx or CSV.") from None
     fits = {name: _fit(_header(rows, known), known)[0] for name, rows in sheets.items()}
     fitting = sorted(filter(fits.__getitem__, sheets), key=lambda name: fits[name] < 2) or list(sheets)[:1]
     return {name: enumerate(sheets[name], 1) for name in fitting}
+
+
+def _cells(book: Any, name: str, *, can_merge: bool) -> list[list[str]]:
+    sheet = book.get_sheet_by_name(name, load_merged_cells=can_merge)
+    rows = [[_as_shown(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)]
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if can_merge else ():
+        for row in rows[top + 1 : bottom + 1]:  # a category merged over several rows belongs to each
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
+
+
+def _check_extent(sheet: bytes, path: Path) -> None:
+    """A sheet is read as a full rectangle, so one stray cell far away would fill the memory."""
+    filled = re.findall(rb'<c r="([A-Z]{1,3})(\d{1,7})"[^<>]*(?<!/)>', sheet) or [(b"A", b"1")]
+    letters = max({letters for letters, _ in filled}, key=lambda letters: (len(letters), letters))
+    width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+    if width * (height := max(int(row) for _, row in filled)) > MAX_CELLS:
+        raise InputError(
+            f"{path}: a sheet reaches to {letters.decode()}{height}, over the limit of {MAX_CELLS:,} cells. "
+            "Delete the stray cells, or save it as CSV."
+        )
 
 
 def _as_shown(cell: Any) -> str:
@@ -99,4 +124,6 @@ def _as_shown(cell: Any) -> str:
         return str(int(cell)) if cell.is_integer() else f"{cell:.15g}"
     if isinstance(cell, time) and not cell.second:
         return cell.isoformat("minutes")
-    return cell.isoformat() if isinstance(cell, date) else as_text(cell) if isinstance(cell, bool) else str(cell)
+    if isinstance(cell, date):
+        return cell.isoformat()
+    return as_text(cell) if isinstance(cell, bool) else str(getattr(cell, "value", cell))  # an error has a value

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import gc
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -30,13 +33,7 @@ Reader = Callable[[Any], Any]
 
 
 def load(source: Any, *, columns: Mapping[str, str] | None = None) -> Dataset:
-    """Read a golden set from a file, a DataFrame, or a list of dicts, cases or plain inputs.
-
-    Usual field names are recognised in English and Portuguese; `columns={"input": "Ticket"}` maps any other.
-
-    >>> load([{"id": 7, "question": "2 + 2?", "reference": "4"}])[0]
-    Case(id='7', input='2 + 2?', expected='4', context=None, category=None, metadata={})
-    """
+    """The cases of a file, a DataFrame or a list. `columns` maps fields to columns with unusual names."""
     if isinstance(source, Dataset):
         return source
     with collector_paused():
@@ -57,7 +54,7 @@ def collector_paused() -> Iterator[None]:
 
 def dataset_from(table: Table, columns: Mapping[str, str] | None = None) -> Dataset:
     rows = read_fields(table, roles_of(table, CASE_NAMES, columns))
-    cases = [make_case(fields, table, index) for index, fields in enumerate(rows)]
+    cases = with_one_spelling([make_case(fields, table, index) for index, fields in enumerate(rows)])
     seen: dict[str, int] = {}
     for index, case in enumerate(cases):
         if seen.setdefault(case.id, index) != index:
@@ -68,7 +65,17 @@ def dataset_from(table: Table, columns: Mapping[str, str] | None = None) -> Data
     if announced and announced.isdecimal() and announced != str(len(cases)):
         notices.append(f"{table.label} announces {announced} cases and holds {len(cases)}.")
     name = as_label(about.get("id")) or (table.path.stem if table.path else None)
-    return Dataset(cases, name=name, version=as_label(about.get("version")), path=table.path, notices=notices)
+    version, dated = as_label(about.get("version")), about.get("created") or about.get("frozen")
+    return Dataset(cases, name=name, version=version, path=table.path, notices=notices, dated=dated)
+
+
+def with_one_spelling(cases: list[Case]) -> list[Case]:
+    """`Billing` and `billing` are one category, spelled as most of its cases spell it."""
+    counts = Counter(case.category for case in cases if case.category)
+    usual = {name.casefold(): name for name in sorted(counts, key=lambda name: (counts[name], name))}
+    if len(usual) == len(counts):
+        return cases
+    return [replace(case, category=case.category and usual[case.category.casefold()]) for case in cases]
 
 
 def set_fields(table: Table) -> dict[str, Any]:
@@ -137,9 +144,8 @@ def _readers(table: Table, roles: dict[str, str]) -> dict[str, Reader]:
 
 def _pass_mark(value: Any) -> Any:
     """A field such as `min_plan: basic` is no pass mark, and stays as it is."""
-    return (
-        value if isinstance(value, str) and value.strip()[0].isalpha() and not is_missing(value) else as_number(value)
-    )
+    is_word = isinstance(value, str) and re.fullmatch(r"(?i)(?!inf)[^\W\d_]\D*", value) and not is_missing(value)
+    return value if is_word else as_number(value)
 
 
 def _conversation(value: Any) -> Any:
@@ -185,7 +191,7 @@ def make_case(fields: dict[str, Any], table: Table, index: int) -> Case:
     take = fields.pop
     case_id, given, context = take("id", None), take("input", None), take("context", None)
     if given is None:
-        raise InputError(f"{table.place(index)}: the case has no input. Fill it in, or delete the case.")
+        raise InputError(f"{table.place(index)}: the case has no input. Fill it in, or delete what stands there.")
     expected, category = take("expected", None), take("category", None)
     if "metadata" in fields:
         fields = take("metadata") | fields

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from evalkit.datasets.cells import as_flag, as_label, as_number, as_time, as_tools, as_verdict, is_missing, plain_name
 from evalkit.datasets.dataset import Dataset
 from evalkit.datasets.foreign import SCORES, Settings, as_plain_rows
-from evalkit.datasets.loading import Reader, collector_paused, make_case, read_fields, repeated_id, roles_of, set_fields
+from evalkit.datasets.loading import (
+    Reader,
+    collector_paused,
+    make_case,
+    read_fields,
+    repeated_id,
+    roles_of,
+    set_fields,
+    with_one_spelling,
+)
 from evalkit.datasets.names import CASE_NAMES, OUTPUT_NAMES, listed
 from evalkit.datasets.tables import Table, read_table
 from evalkit.errors import InputError, suggest
@@ -71,7 +82,8 @@ def _recording(table: Table, roles: dict[str, str], graded: list[tuple[Metric, l
     except ValueError as error:
         notices.append(f"{table.label}: a timestamp cannot be read, so it does not date the run. {error}.")
     name = as_label(set_fields(table).get("id")) or (table.path.stem if table.path else None)
-    dataset = Dataset(cases.values(), name=name, version=_version(cases.values()), path=table.path, notices=notices)
+    found = with_one_spelling(list(cases.values()))
+    dataset = Dataset(found, name=name, version=_version(found), path=table.path, notices=notices)
     return Recording(dataset, rows, [metric for metric, _ in graded], at)
 
 
@@ -107,12 +119,15 @@ def _cure_for_repeat(table: Table, roles: dict[str, str], first: int, second: in
 
 def _selected(table: Table, select: Selection) -> Table:
     if table.format == "promptfoo" and table.rows:
-        pairs, wanted = _values(table, "pair"), as_text(select)
-        fitting = [p for p in pairs if (p.startswith(f"{wanted}:") if wanted.isdecimal() else wanted in p)]
+        pairs = _values(table, "pair")
+        wanted = select.values() if isinstance(select, Mapping) else [as_text(select).removeprefix("pair=")]
+        fitting = pairs
+        for part in map(str, wanted):
+            fitting = [pair for pair in fitting if (pair.startswith(f"{part}:") if part.isdecimal() else part in pair)]
         if len(fitting) != 1:
             raise InputError(
                 f"{table.label} holds {len(pairs)} pairs of provider and prompt, and a run is one of them. Pick it by "
-                "its number, as in select=1 (--select on the command line):" + "".join(f"\n  {p[:100]}" for p in pairs)
+                "its number, as in select=1 (--select pair=1):" + "".join(f"\n  {p[:100]}" for p in pairs)
             )
         return _keeping(table, [row.pop("pair").strip() == fitting[0] for row in table.rows])
     if select is not None and not isinstance(select, Mapping):
@@ -149,17 +164,19 @@ def _take_column(table: Table, name: str) -> list[Any]:
 
 
 def _count(value: Any) -> int | None:
-    number = as_number(value)
+    is_grouped = isinstance(value, str) and re.fullmatch(r"\d{1,3}([,.\s]\d{3})+", value.strip())
+    number = as_number(re.sub(r"\D", "", value) if is_grouped else value)
     if number is not None and not number.is_integer():
-        raise ValueError("Write a whole number, with no mark between thousands")
+        raise ValueError("Write a whole number")
     return None if number is None else int(number)
 
 
 _READERS: dict[str, Reader] = {
-    **dict.fromkeys(("latency_s", "latency_ms"), as_number),
+    "latency_s": partial(as_number, unit="s"),
+    "latency_ms": partial(as_number, unit="ms"),
     **dict.fromkeys(("input_tokens", "output_tokens"), _count),
     **dict.fromkeys(("model", "trial"), as_label),
-    "cost_usd": lambda value: as_number(value.strip().removeprefix("$") if isinstance(value, str) else value),
+    "cost_usd": partial(as_number, unit="$"),
     "error": lambda value: None if is_missing(value) or as_verdict(value) is False else as_text(value),
     "tool_calls": as_tools,
     "cached": as_flag,

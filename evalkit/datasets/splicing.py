@@ -123,9 +123,13 @@ def _edit_brackets(text: str, outline: Outline, key: str | None, edit: Edit) -> 
     return f"{text[:end]},\n{item}{text[end:]}"
 
 
-def _edit_yaml(table: Table, text: str, edit: Edit) -> str:
-    import yaml
+def _yaml(value: Any) -> str:
+    """Bare where every YAML reader would take it for this text, and otherwise as JSON, which is YAML too."""
+    is_simple = isinstance(value, str) and value.isprintable() and re.fullmatch(r"[^\W\d][^:#]*(?<! )", value)
+    return value if is_simple and not re.fullmatch("(?i)y|n|yes|no|on|off|true|false|null", value) else _json(value)
 
+
+def _edit_yaml(table: Table, text: str, edit: Edit) -> str:
     text = _with_header(text, outline_yaml(text, table.key), edit.header)
     outline = outline_yaml(text, table.key)
     if text.startswith("[", outline.values.get(table.key, (len(text),))[0]):
@@ -136,7 +140,8 @@ def _edit_yaml(table: Table, text: str, edit: Edit) -> str:
         return text[: dash - len(_margin(text, dash))] + text[text.index("\n", end) + 1 :]
     if edit.add is None:
         return text
-    item = yaml.safe_dump([edit.add], allow_unicode=True, sort_keys=False, width=2**30)
+    fields = (f"{_yaml(name)}: {_yaml(value)}\n" for name, value in edit.add.items())
+    item = "- " + "  ".join(fields)
     if not outline.items:
         return text + item
     start, end = outline.items[-1]

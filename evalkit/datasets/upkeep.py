@@ -23,7 +23,7 @@ from evalkit.datasets.masking import Masked, Masker
 from evalkit.datasets.names import CASE_NAMES, IN_PORTUGUESE, SET_NAMES, assign_roles
 from evalkit.datasets.splicing import Edit, edited
 from evalkit.datasets.tables import Table, parse_table, read_table
-from evalkit.datasets.versions import Retirement, Stamp, field_hashes, read_versions
+from evalkit.datasets.versions import Retirement, Stamp, read_versions, stamp_of
 from evalkit.errors import InputError
 from evalkit.records import Case, as_text, digest, to_json
 from evalkit.redaction import redact_error, remember_environment
@@ -61,7 +61,7 @@ def add(path: Path, given: dict[str, Any], *, mask: bool, columns: Columns) -> A
             if (case.input, case.context) == (fields["input"], fields.get("context")):
                 raise InputError(f"{path} already has this input, as case {case.id!r}. Edit that case instead.")
         edit = Edit(add=_row(table, fields, columns), header=_recount(table, +1))
-        after = _apply(table, path, edit, list(before), columns)
+        after = _apply(table, path, edit, columns)
     return Addition(path, after[-1], masker.found, len(after))
 
 
@@ -111,8 +111,7 @@ def retire(path: Path, case_id: str, reason: str, *, columns: Columns) -> Retire
         versions.retired[case_id] = Retirement(reason, date.today().isoformat(), table.rows[index])
         # The reason is saved first. While the case is still in the file, it counts for nothing.
         _replace(versions.path, versions.to_bytes())
-        kept = [case for case in cases if case.id != case_id]
-        _apply(table, path, Edit(cut=index, header=_recount(table, -1)), kept, columns)
+        _apply(table, path, Edit(cut=index, header=_recount(table, -1)), columns)
     return versions.retired[case_id]
 
 
@@ -127,18 +126,19 @@ def freeze(path: Path, version: str | None, *, columns: Columns) -> Stamp:
             version = claimed.version if claimed else cases.declared_version or "1"
             while version in stamps and stamps[version].fingerprint != cases.fingerprint:
                 version = _following(version)
-        stamp = stamps.get(version) or Stamp(version, date.today().isoformat(), cases.fingerprint, field_hashes(cases))
+        stamp = stamps.get(version) or stamp_of(cases, version)
         if stamp.fingerprint != cases.fingerprint:
             raise InputError(
                 f"Version {version} of {path} was frozen on {stamp.date} with other cases. Name a new one."
             )
-        if cases.declared_version not in (None, version):
-            header = {_header_key(table, "version"): version}
-            if "frozen" in set_fields(table):
-                header[_header_key(table, "frozen")] = stamp.date
-            _apply(table, path, Edit(header=header), list(cases), columns)
+        header = {_header_key(table, "version"): version} if cases.declared_version not in (None, version) else {}
+        if version not in stamps and set_fields(table).get("frozen"):
+            header[_header_key(table, "frozen")] = stamp.date
+        if header:
+            _apply(table, path, Edit(header=header), columns)
         if version not in stamps:
             versions.frozen.append(stamp)
+            versions.dated = versions.dated or cases.dated
             _replace(versions.path, versions.to_bytes())
     return stamp
 
@@ -166,7 +166,7 @@ def _read(path: Path, columns: Columns) -> Table:
     return table
 
 
-def _apply(table: Table, path: Path, edit: Edit, kept: list[Case], columns: Columns) -> Dataset:
+def _apply(table: Table, path: Path, edit: Edit, columns: Columns) -> Dataset:
     refusal = f"{path} is laid out in a way that this edit would damage, and was left as it is. Edit it by hand."
     with _replacing(path, edited(table, path, edit)) as temporary:
         try:
@@ -174,11 +174,14 @@ def _apply(table: Table, path: Path, edit: Edit, kept: list[Case], columns: Colu
             after = dataset_from(written, columns)
         except InputError as error:
             raise InputError(f"{refusal} ({str(error).replace(str(temporary), 'its copy')})") from None
-        added = {name: as_text(value).strip() for name, value in (edit.add or {}).items()}
-        is_whole = all(as_text(written.rows[-1].get(name)).strip() == value for name, value in added.items())
-        if list(after)[: -1 if edit.add else None] != kept or not (is_whole or table.format == "parquet"):
+        wanted = [row for index, row in enumerate(table.rows) if index != edit.cut] + [edit.add] * bool(edit.add)
+        if list(map(_filled, written.rows)) != list(map(_filled, wanted)):
             raise InputError(refusal)
     return after
+
+
+def _filled(row: Any) -> dict[str, str]:
+    return {name: as_text(value).strip() for name, value in row.items() if not is_blank(value)}
 
 
 def _replace(path: Path, content: bytes) -> None:

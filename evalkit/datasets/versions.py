@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass, field
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,7 @@ class Versions:
     path: Path
     frozen: list[Stamp] = field(default_factory=list)
     retired: dict[str, Retirement] = field(default_factory=dict)
+    dated: Any = None  # the set's date before its first stamp, since freezing again reviews no case
 
     def named(self, version: str | None) -> Stamp:
         """That version, or the newest for None."""
@@ -55,7 +57,7 @@ class Versions:
 
     def to_bytes(self) -> bytes:
         retired = {case_id: asdict(retirement) for case_id, retirement in self.retired.items()}
-        whole = {"retired": retired, "frozen": [vars(stamp) for stamp in self.frozen]}
+        whole = {"dated": self.dated, "retired": retired, "frozen": [vars(stamp) for stamp in self.frozen]}
         return f"{json.dumps(whole, indent=2, ensure_ascii=False, default=str)}\n".encode(errors="backslashreplace")
 
 
@@ -66,7 +68,7 @@ def read_versions(case_file: Path) -> Versions:
     saved = read_document(path).value
     try:
         retired = {case_id: Retirement(**fields) for case_id, fields in saved["retired"].items()}
-        return Versions(path, [Stamp(**fields) for fields in saved["frozen"]], retired)
+        return Versions(path, [Stamp(**fields) for fields in saved["frozen"]], retired, saved.get("dated"))
     except (TypeError, KeyError, AttributeError):
         raise InputError(f"{path} is not as evalkit wrote it. Restore it from version control.") from None
 
@@ -76,6 +78,7 @@ def apply_versions(dataset: Dataset) -> Dataset:
     if dataset.path is None:
         return dataset
     versions = read_versions(dataset.path)
+    dataset.dated = versions.dated or dataset.dated
     present = set(dataset.all_ids) if versions.retired else ()
     dataset.retired = {case_id: r.reason for case_id, r in versions.retired.items() if case_id not in present}
     if stamp := versions.claimed(dataset):
@@ -90,11 +93,12 @@ def apply_versions(dataset: Dataset) -> Dataset:
     return dataset
 
 
-def field_hashes(dataset: Dataset) -> dict[str, str]:
-    return {
+def stamp_of(dataset: Dataset, version: str | None = None) -> Stamp:
+    hashes = {
         case.id: "\t".join(sorted(f"{name}={digest(value)[:8]}" for name, value in content(case).items()))
         for case in dataset
     }
+    return Stamp(version or dataset.version, date.today().isoformat(), dataset.fingerprint, hashes)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,221 @@
+import json
+import subprocess
+import sys
+from collections import Counter
+from datetime import time
+from pathlib import Path
+
+import openpyxl
+import pandas as pd
+import pytest
+import yaml
+
+from evalkit.datasets import load, read_table
+from evalkit.errors import InputError
+from evalkit.records import Case
+
+ROWS = [
+    {"id": "007", "category": "codes", "input": 'Say "NA", twice\nplease', "expected": "NA"},
+    {"id": "008", "category": "preços", "input": "Quanto custa?", "expected": "1.10"},
+    {"id": "009", "category": "codes", "input": "Which fees?", "expected": "None"},
+]
+CASES = [Case(row["id"], row["input"], row["expected"], None, row["category"]) for row in ROWS]
+CSV = pd.DataFrame(ROWS).to_csv(index=False)
+
+
+def saved(name, text):
+    Path(name).write_bytes(text.encode() if isinstance(text, str) else text)
+    return name
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx", "parquet", "json", "jsonl", "yaml"])
+def test_every_format_gives_the_same_set(suffix):
+    frame, path = pd.DataFrame(ROWS), Path(f"golden.{suffix}")
+    {
+        "csv": lambda: frame.to_csv(path),
+        "tsv": lambda: frame.to_csv(path, sep="\t", index=False),
+        "xlsx": lambda: frame.to_excel(path, index=False, startrow=2, startcol=1),
+        "parquet": lambda: frame.to_parquet(path),
+        "json": lambda: frame.to_json(path, orient="records"),
+        "jsonl": lambda: frame.to_json(path, orient="records", lines=True),
+        "yaml": lambda: path.write_text(yaml.safe_dump(ROWS)),
+    }[suffix]()
+    cases = load(path)
+    assert (list(cases), cases.name, cases.version) == (CASES, "golden", load(ROWS[::-1]).version)
+
+
+def test_objects_in_memory():
+    cases = load(ROWS)
+    assert load(cases) is cases
+    assert list(load(CASES)) == list(load(pd.DataFrame(ROWS).set_index("id"))) == list(load(cases.to_pandas())) == CASES
+    assert [case.input for case in load(["a", "b"])] == ["a", "b"]
+    gaps = load(pd.DataFrame({"id": [1.0, None], "input": ["a", "b"], "expected": [None, "x"]}))
+    assert (gaps[0].id, gaps[0].expected, gaps[1].id) == ("1", None, load(["b"])[0].id)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + pd.DataFrame(ROWS).to_csv(sep=";", index=False).replace("\n", "\r\n"),
+        "sep=,\n" + CSV,
+        "Golden set,,,\nExported:,2026-01-02,,\n,,,\n" + CSV + ",,,\n\n",
+        CSV.replace("id,category,input,expected", "ID,Categoria,Pergunta ,Resposta Esperada"),
+        CSV.replace("\n", "\r"),
+        CSV.replace("009,codes", "id,category,input,expected\n009,codes"),
+        'id, category, input, expected\n007, codes, "Say ""NA"", twice\nplease", NA\n'
+        '008, preços, "Quanto custa?" , 1.10\n009, Codes, Which fees?, None',
+    ],
+)
+def test_a_csv_as_people_save_it(text):
+    assert list(load(saved("cases.csv", text))) == CASES
+
+
+def test_tab_separated_text_may_have_no_quoting():
+    cases = load(saved("cases.tsv", 'input\texpected\n"Hi" is a greeting\tyes\n"a\tb"\tno\n"Bye" too\tyes\n'))
+    assert [case.input for case in cases] == ['"Hi" is a greeting', "a\tb", '"Bye" too']
+
+
+def test_yaml_scalars_stay_as_written_and_objects_stay_gradable():
+    text = """version: 2.10
+cases:
+  - &first {id: 007, input: 1.50, expected: no, expected_terms: [NO, 18:30, 3]}
+  - {id: 2, input: a, expected: true, min_correctness: 4, safety_check: yes}
+  - {<<: *first, id: 3, expected: {urgent: true, count: 3, zip: 01310}}
+"""
+    cases = load(saved("cases.yaml", text))
+    assert cases.version == "2.10"
+    assert cases[0] == Case("007", "1.50", "no", metadata={"expected_terms": ["NO", "18:30", "3"]})
+    assert cases[1] == Case("2", "a", "true", metadata={"min_correctness": 4.0, "safety_check": True})
+    assert (cases["3"].input, cases["3"].expected) == ("1.50", {"urgent": True, "count": 3, "zip": "01310"})
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [('["a", "b"]', ["a", "b"]), ("['a', 'b']", ["a", "b"]), ('{"a": 1}', {"a": 1}), ("[1, 2]",) * 2, ("[Yes]",) * 2],
+)
+def test_a_cell_may_spell_answers_or_an_object(cell, expected):
+    assert load(pd.DataFrame({"input": ["q"], "expected": [cell]}))[0].expected == expected
+
+
+def test_names_and_terms():
+    row = {"question": "q", "answer": "made", "groundTruth": "right", "must_contain": [], "min_plan": "basic"}
+    case = load([row | {"metadata": {"category": "c", "must_not_contain": "a; b"}}])[0]
+    assert (case.expected, case.category) == ("right", "c")
+    assert case.metadata == {"answer": "made", "expected_terms": [], "must_not_contain": ["a; b"], "min_plan": "basic"}
+    assert load(saved("t.csv", "input,must_contain\nq,a; b"))[0].metadata == {"expected_terms": ["a", "b"]}
+    mapped = load([{"Ticket": "t", "input": "other"}], columns={"input": "ticket"})[0]
+    assert (mapped.input, mapped.metadata) == ("t", {"input_": "other"})
+
+
+def test_ids_come_from_content_and_never_from_position():
+    rows = [{"input": "q", "context": "a"}, {"input": "q", "context": "b"}]
+    assert load(rows).all_ids == load(rows[::-1]).all_ids[::-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", 'id,input\n1,"a\nb"\n2,c\n1,d', "lines 2 and 5: both have the id '1'"),
+        ("a.json", '[\n{"input": "a"},\n\n{"input": "a"}]', "lines 2 and 4: both have the same input"),
+        ("a.yaml", "- input: a\n- input: b\n  input: c", "line 3: 'input' stands twice"),
+        ("a.jsonl", "".join(f'{{"input": {n}}}\n' for n in range(40)) + '{"input": "x}\n', "line 41: not valid JSON"),
+        ("a.yaml", "- input: a\n- input: b: c", "line 2: not valid YAML"),
+        ("a.csv", 'id,input\n1,"open\n2,b\n', "line 2: a quoted cell is not closed"),
+        ("a.csv", "id,input\n1,a, b\n", "line 2: more cells than named columns"),
+        ("a.csv", "id,input\n1,\n", "line 2: the case has no input"),
+        ("a.csv", "Ticket,Kind\na,question\n", "no input column among 'Ticket', 'Kind'"),
+        ("a.csv", "input,input\na,b\n", "two columns are named 'input'"),
+        ("a.csv", 'input,min_x\na,"1,234"\n', "line 2: min_x is '1,234'. Its comma"),
+        ("a.csv", "input,safety_check\na,perhaps\n", "line 2: safety_check is 'perhaps'"),
+        ("a.csv", "input\nolá".encode("cp1252"), "line 2: the file is not UTF-8 text. Save it as UTF-8"),
+        ("a.csv", "", "holds no cases"),
+        ("a.xlsx", "input", "cannot be read as a spreadsheet"),
+        ("a.parquet", "input", "cannot be read as Parquet"),
+        ("a.docx", "input", "unknown format"),
+    ],
+)
+def test_refusals_name_the_place_and_the_cause(name, text, message):
+    with pytest.raises(InputError, match=message):
+        load(saved(name, text))
+
+
+def test_a_mistyped_path_gets_a_suggestion():
+    saved("cases.csv", CSV)
+    with pytest.raises(InputError, match="no such file. Did you mean 'cases.csv'"):
+        load("case.csv")
+
+
+def test_a_workbook_is_read_from_the_sheet_with_cases():
+    with pd.ExcelWriter("book.xlsx") as book:
+        pd.DataFrame({"About": ["Our golden set"]}).to_excel(book, sheet_name="Cover", index=False)
+        pd.DataFrame({"id": [1], "input": ["q"], "expected": [0.3]}).to_excel(book, sheet_name="Now", index=False)
+        pd.DataFrame(ROWS).to_excel(book, sheet_name="Old", index=False)
+    cases = load("book.xlsx")
+    assert list(cases) == [Case("1", "q", "0.3")]
+    assert "only the sheet 'Now' was read, and not 'Old'" in cases.notices[0]
+
+
+def test_read_table_gives_places():
+    table = read_table(saved("labels.csv", "My labels\n\nid;label\na;pass\n"))
+    assert list(table) == [("labels.csv, line 4", {"id": "a", "label": "pass"})]
+
+
+def test_parts_remember_the_whole_set():
+    cases = load([{"id": n, "input": n, "category": "rare" if n < 20 else "usual"} for n in range(100)])
+    sample = cases.sample(10)
+    assert Counter(case.category for case in sample) == {"rare": 2, "usual": 8}
+    assert list(sample) == list(cases.sample(10)) != list(cases.sample(10, seed=1))
+    for part in (sample, cases[:3], cases.subset(["5", "2"]).sample(1)):
+        assert (part.all_ids, part.version) == (cases.all_ids, cases.version)
+    assert len(cases.sample(1000)) == 100
+
+
+def test_the_fingerprint_follows_content_and_not_upkeep():
+    version = load([ROWS[0]]).version
+    assert (
+        load([ROWS[0] | {"reviewed": "2026-01-02"}]).version == version != load([ROWS[0] | {"expected": "x"}]).version
+    )
+
+
+def test_loading_a_file_imports_no_pandas():
+    code = f"import sys, evalkit.datasets as d; d.load({saved('a.csv', CSV)!r}); sys.exit('pandas' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_samples(samples):
+    assert load(samples / "triagem.jsonl")[0].expected == {"tipo": "bug", "urgente": True}
+    versioned, frozen = load(samples / "versioned.json"), load(samples / "frozen.yaml")
+    assert (versioned.version, versioned[0].metadata, versioned[2].expected) == ("2.10", {"min_correctness": 4}, None)
+    assert (frozen.name, frozen[1].metadata) == ("suporte-ouro", {"expected_terms": ["NO"]})
+    assert "announces 30 cases and holds 3" in frozen.notices[0]
+    assert load(samples / "terms.json")[0].metadata == {"expected_terms": ["df -h", "du -sh"], "difficulty": "easy"}
+    assert [case.is_safety for case in load(samples / "phrases.json")] == [False, True]
+    assert load(samples / "context.csv")["007"].expected == "NA"
+
+
+def test_other_tools_case_files(public_data):
+    files = public_data / "files"
+    from_csv, from_json = load(files / "deepeval/goldens.csv"), load(files / "deepeval/goldens.json")
+    assert (len(from_csv), from_csv.all_ids) == (15, from_json.all_ids)
+    assert from_csv["Name 1"].context == from_json["Name 1"].context == ["Geography", "Mountains"]
+    assert from_csv[1].metadata["expected_tools"] == [{"name": "calculator", "arguments": {"query": "5 * 7"}}]
+    chat = load(files / "openai-evals/samples.jsonl")
+    assert (len(chat), chat[0].input[0]["role"], chat[0].expected) == (25, "system", "bar")
+    assert load(files / "azure/data.jsonl")[0].expected == "Paris"
+
+
+def test_ragas_samples():
+    row = {"user_input": "q", "reference": "a", "reference_contexts": ["c"], "rubrics": {"tone": "Be kind."}}
+    pd.DataFrame([row]).to_csv("ragas.csv", index=False)
+    case = load(saved("ragas.jsonl", json.dumps(row)))[0]
+    assert (case.context, case.metadata) == (["c"], {"rubric": {"tone": "Be kind."}})
+    assert load("ragas.csv")[0] == case
+
+
+def test_merged_and_error_cells_read_as_they_are_shown():
+    book = openpyxl.Workbook()
+    for row in [["category", "input", "expected"], ["billing", "a", "#N/A"], [None, "b", time(18, 30)]]:
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    book.save("book.xlsx")
+    assert [(case.category, case.expected) for case in load("book.xlsx")] == [("billing", "#N/A"), ("billing", "18:30")]

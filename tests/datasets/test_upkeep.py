@@ -1,0 +1,148 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from pathlib import Path
+
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, given, settings, strategies as st
+
+from evalkit.datasets import load, upkeep
+from evalkit.errors import InputError
+
+TODAY = date.today().isoformat()
+YAML = """# Conjunto de ouro, não mexer
+version: 2.10  # bump me
+total_casos: 2
+casos:
+  # the first
+  - id: a
+    pergunta: Olá? 🙂  # kept
+    fatos_esperados: [NO]
+
+  - id: b
+    pergunta: |
+      Two
+      lines
+# the end
+dono: Ana
+"""
+FILES = {
+    "a.yaml": YAML,
+    "flat.yaml": "- {id: a, input: é}\n- id: b\n  input: r\n  expected:",
+    "flow.yaml": '// JSON in YAML\n[{"id": "a", "input": "é"}, {"id": "b", "input": "r"}]\n',
+    "a.json": json.dumps({"cases": [{"id": "a", "question": "é"}, {"id": "b", "question": "r"}], "x": 1}, indent=2),
+    "a.jsonl": '{"id": "a",   "entrada": "é"}\n\n{"id": "b", "entrada": "r"}',
+    "a.csv": '\ufeffOur cases\r\nid;Question;Reference\r\na;"é\r\nq";007\r\n\r\nb;"r"\r\n',
+    "a.tsv": "id\tinput\na\té\nb\tr\n",
+}
+
+
+def make(name):
+    path, frame = Path(name), pd.DataFrame({"id": ["a", "b"], "input": ["é", "r"]})
+    if name in FILES:
+        path.write_bytes(FILES[name].encode())
+    else:
+        frame.to_parquet(path) if path.suffix == ".parquet" else frame.to_excel(path, index=False)
+    return path
+
+
+def add(path, **fields):
+    return upkeep.add(path, fields, mask=True, columns=None)
+
+
+@pytest.mark.parametrize("name", [*FILES, "a.xlsx", "a.parquet"])
+def test_add_and_retire_in_every_format(name):
+    path = make(name)
+    path.chmod(0o640)
+    before = list(load(path))
+    added = add(path, input='=1+1; "ação"\nde ana@example.com', expected="no", source="ticket 7").case
+    assert (added.input, added.expected) == ('=1+1; "ação"\nde [EMAIL]', "no")
+    assert added.metadata == {"source": "ticket 7", "added": TODAY}
+    assert list(load(path)) == [*before, added]
+    assert name not in FILES or "ação" in path.read_text()
+    upkeep.retire(path, "a", "out of date", columns=None)
+    upkeep.retire(path, added.id, "a mistake", columns=None)
+    cases = load(path)
+    assert (list(cases), cases.retired, cases.notices) == (before[1:], {"a": "out of date", added.id: "a mistake"}, [])
+    assert path.stat().st_mode & 0o777 == 0o640
+    assert sorted(file.name for file in Path().iterdir()) == [name, f"{name}.versions.json"]
+
+
+def test_yaml_keeps_its_comments_names_and_layout():
+    path = make("a.yaml")
+    add(path, id="c", input="E agora?", category="dúvida")
+    new = f'  - id: c\n    pergunta: E agora?\n    categoria: dúvida\n    adicionado_em: "{TODAY}"\n'
+    assert path.read_text() == YAML.replace("# the end", f"{new}# the end").replace("casos: 2", "casos: 3")
+    upkeep.retire(path, "c", "no", columns=None)
+    assert path.read_text() == YAML
+
+
+def test_json_keeps_its_layout():
+    path = make("a.json")
+    add(path, id="c", input="ç")
+    assert path.read_text() == json.dumps(json.loads(path.read_text()), indent=2).replace("\\u00e7", "ç") + "\n"
+
+
+def test_spreadsheets_get_text_and_never_a_formula():
+    add(make("a.csv"), id="c", input="=1+1", expected="-5")
+    assert Path("a.csv").read_bytes().decode() == (
+        f'\ufeffOur cases\r\nid;Question;Reference;added\r\na;"é\r\nq";007;\r\n\r\nb;"r";;\r\nc;\'=1+1;-5;{TODAY}\r\n'
+    )
+    add(make("a.xlsx"), input="=1+1")
+    assert openpyxl.load_workbook("a.xlsx").active["B4"].data_type == "s"
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=150)
+@given(st.sampled_from(list(FILES)), st.text(st.sampled_from("ab \n\t\"',;:#-=[{|\\ç\x85\u2028\0")).filter(str.strip))
+def test_any_text_comes_back(name, text):
+    assert add(make(name), input=text, id="c").case.input == text
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "json", "yaml", "csv"])
+def test_a_new_file_is_started(suffix):
+    add(path := Path(f"new.{suffix}"), input="one")
+    add(path, input="two", expected={"kind": "bug"})
+    assert add(path, input="three", expected='{"kind": "idea"}').case.expected == {"kind": "idea"}
+    assert [case.input for case in load(path)] == ["one", "two", "three"]
+
+
+def test_what_cannot_be_done_leaves_the_file_alone():
+    path = Path("a.yaml")
+    path.write_text(text := "- &a {id: a, input: q}\n- {<<: *a, id: b}\n")
+    with pytest.raises(InputError, match="left as it is"):
+        upkeep.retire(path, "a", "why", columns=None)
+    with pytest.raises(InputError, match="already has this input, as case 'a'"):
+        add(path, input="q")
+    with pytest.raises(InputError, match="no case 'c'"):
+        upkeep.retire(path, "c", "why", columns=None)
+    assert (path.read_text(), load(path).retired) == (text, {})
+
+
+def test_no_key_joins_the_set(monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", "k3y-of-the-shop")
+    assert add(make("a.jsonl"), input="It said k3y-of-the-shop").case.input == "It said [redacted]"
+
+
+def test_cases_added_at_once_are_all_kept():
+    path = make("a.jsonl")
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: add(path, input=f"case {n}"), range(12)))
+    assert len(load(path)) == 14
+
+
+@pytest.mark.parametrize(("name", "first", "second"), [("a.jsonl", "1", "2"), ("a.yaml", "2.10", "2.11")])
+def test_an_edit_to_a_frozen_set_is_caught(name, first, second):
+    path = make(name)
+    stamp = upkeep.freeze(path, None, columns=None)
+    assert (stamp.version, stamp.date, stamp.fingerprint) == (first, TODAY, load(path).fingerprint)
+    assert upkeep.freeze(path, None, columns=None) == stamp
+    assert (load(path).version, load(path).check().ok) == (first, True)
+    add(path, input="new")
+    edited = load(path)
+    assert (edited.version, edited.check().ok) == (f"{first}+{edited.fingerprint[:8]}", False)
+    assert f"edited after version {first} was frozen" in edited.notices[0]
+    with pytest.raises(InputError, match="with other cases"):
+        upkeep.freeze(path, first, columns=None)
+    assert upkeep.freeze(path, None, columns=None).version == load(path).version == second
