@@ -2,39 +2,68 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 from evalkit.api.runs import Run, StoreLike
-from evalkit.datasets import load, load_recorded
+from evalkit.datasets import Dataset, load, load_recorded
+from evalkit.errors import InputError
 from evalkit.store.folder import open_store
+from evalkit.workflows.config import Config, load_config
 from evalkit.workflows.grading import ingest_job
 from evalkit.workflows.running import Job, Options, run_job
 
 
+def project_cases(config: Config, cases: Any = None, columns: Mapping[str, str] | None = None) -> Dataset:
+    """These cases, or those of evalkit.toml, whose `columns` hold for its own file."""
+    source = config.cases if cases is None else cases
+    if source is None:
+        raise InputError('Say which cases to run: give their file, or put cases = "FILE" in evalkit.toml.')
+    own = isinstance(source, str | os.PathLike) and _is_own(config, source)
+    return load(source, columns=columns or (config.columns if own else None))
+
+
+def _is_own(config: Config, path: str | os.PathLike[str] | None) -> bool:
+    return path is not None and config.cases is not None and Path(path).resolve() == config.cases.resolve()
+
+
+def _judge(config: Config, given: Any, graders: Any) -> Any:
+    """The file's judge is made only where a grader could use it, since making it may need a key."""
+    listed = graders if isinstance(graders, list | tuple) else [graders]
+    return given or (None if all(map(callable, listed)) else config.judge_model())
+
+
 def _job(
     cases: Any,
-    target: Callable[..., Any],
+    target: Callable[..., Any] | str,
     graders: Any = None,
     *,
-    name: str | None = None,
     suite: str | None = None,
-    repeats: int = 1,
     resume: Run | str | None = None,
     judge_model: Any = None,
     store: StoreLike = None,
     **options: Any,
 ) -> Job:
+    config = load_config()
+    dataset = project_cases(config, cases)
+    how = {key: options.pop(key, None) for key in ("name", "repeats", "triggered_by", "profile", "target_name")}
     if isinstance(resume, Run):
         store, resume = store or resume.store, resume.id
-    how = {"name": name, "suite": suite, "repeats": repeats, "resume": resume, "judge_model": judge_model}
-    return run_job(open_store(store), load(cases), target, graders, Options.of(options), **how)
+    if isinstance(target, str) and config.targets:
+        how |= {"name": how["name"] or target, "target_name": how["target_name"] or target}
+        target = config.target(target)
+    if graders is None and _is_own(config, dataset.path):
+        graders = config.graders(judge_model=judge_model)
+    how |= {"suite": suite or config.suite, "resume": resume, "judge_model": _judge(config, judge_model, graders)}
+    return run_job(open_store(store), dataset, cast(Any, target), graders, Options.of(options), **how)
 
 
 def run(
     cases: Any,
-    target: Callable[..., Any],
+    target: Callable[..., Any] | str,
     graders: Any = None,
     *,
     name: str | None = None,
@@ -42,16 +71,21 @@ def run(
     repeats: int = 1,
     resume: Run | str | None = None,
     judge_model: Any = None,
+    triggered_by: str | None = None,
+    profile: str | None = None,
+    target_name: str | None = None,
     store: StoreLike = None,
     **options: Any,
 ) -> Run:
     """Call `target` on every case, grade each answer, and save it all as it comes.
 
     cases        what `load` takes, or gave
-    graders      with none, they are chosen from what the cases carry; a prose reference needs `judge_model`
+    target       a function, or the name of a target in evalkit.toml
+    graders      with none, evalkit.toml's for its own cases, else they are chosen from what the cases carry
     repeats      trials of each case
     resume       a stopped run to finish; its errors are tried again
 
+    `suite` and `judge_model` default to evalkit.toml's. `triggered_by`, `profile` and `target_name` are recorded.
     The options say how calls are made:
 
     concurrency  calls in flight for each function, and for each endpoint and model; 1 uses the caller's thread
@@ -63,11 +97,12 @@ def run(
     progress     True or False, whoever is watching
     """
     how = {"name": name, "suite": suite, "repeats": repeats, "resume": resume, "judge_model": judge_model}
+    how |= {"triggered_by": triggered_by, "profile": profile, "target_name": target_name}
     job = _job(cases, target, graders, store=store, **how, **options)
     return Run(job.run(), job.store)
 
 
-async def arun(cases: Any, target: Callable[..., Any], graders: Any = None, **options: Any) -> Run:
+async def arun(cases: Any, target: Callable[..., Any] | str, graders: Any = None, **options: Any) -> Run:
     """`run`, with the same arguments, on the caller's event loop: for a target whose client is bound to that loop."""
     job = _job(cases, target, graders, **options)
     return Run(await job.arun(), job.store)
@@ -84,6 +119,11 @@ def ingest(
     suite: str | None = None,
     at: date | str | None = None,
     judge_model: Any = None,
+    triggered_by: str | None = None,
+    profile: str | None = None,
+    target_name: str | None = None,
+    commit_sha: str | None = None,
+    branch: str | None = None,
     store: StoreLike = None,
     **options: Any,
 ) -> Run:
@@ -91,8 +131,12 @@ def ingest(
 
     `scores` names columns that already hold scores, or gives each its `scale`, `pass_at` and `lower_is_better`.
     `select` picks one version's rows from a file that holds several. The options are those of `run`.
+    `commit_sha` and `branch` say which version made the outputs.
     """
     recording = load_recorded(source, columns=columns, scores=scores, select=select)
-    header = {"name": name, "suite": suite, "at": at, "judge_model": judge_model}
+    config = load_config()
+    header = {"name": name, "suite": suite or config.suite, "judge_model": _judge(config, judge_model, graders)}
+    header |= {"triggered_by": triggered_by, "profile": profile, "target_name": target_name}
+    header |= {"at": at, "commit_sha": commit_sha, "branch": branch}
     job = ingest_job(open_store(store), recording, graders, Options.of(options), **header)
     return Run(job.run(), job.store)
