@@ -23,7 +23,7 @@ from .api.labelling import (
     label as label,
 )
 from .api.making import arun as arun, ingest as ingest, run as run
-from .api.preferences import pairwise as pairwise
+from .api.preferences import Pairwise as Pairwise, pairwise as pairwise
 from .api.projects import init as init, run_profile as run_profile
 from .api.runs import Run as Run, clear_cache as clear_cache, get as get, runs as runs, sql as sql
 from .api.trends import History as History, alert as alert, history as history

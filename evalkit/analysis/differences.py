@@ -9,6 +9,7 @@ from functools import cached_property
 from evalkit.analysis.rulers import Rulers, rulers
 from evalkit.analysis.scoreboard import NO_CATEGORY
 from evalkit.analysis.tallies import Tally, average, tally
+from evalkit.records import Metric
 from evalkit.stats.intervals import TOLERANCE, holm, mcnemar, mean_interval
 from evalkit.store.results import Results
 
@@ -42,6 +43,7 @@ class Delta:
     low: float | None
     high: float | None
     lower_is_better: bool
+    binary: bool
 
     @property
     def drop(self) -> float:
@@ -112,8 +114,8 @@ class Diff:
 
     def _deltas(self, pairs: list[Pair]) -> dict[str, Delta]:
         known = self.baseline.info.metrics | self.candidate.info.metrics
-        directions = {PASS_RATE: False} | {name: known[name].lower_is_better for name in self.rulers.alike}
-        return {name: _delta(name, (pair.values(name) for pair in pairs), lower) for name, lower in directions.items()}
+        metrics = [Metric(PASS_RATE, binary=True), *(known[name] for name in self.rulers.alike)]
+        return {metric.name: _delta(metric, (pair.values(metric.name) for pair in pairs)) for metric in metrics}
 
     @cached_property
     def ungraded(self) -> list[str]:
@@ -147,8 +149,8 @@ def _lost(pair: Pair, regraded: bool) -> bool:
     return (pair.was is not None and pair.now is None) or not pair.before.values.keys() <= pair.after.values.keys()
 
 
-def _delta(metric: str, values: Iterable[tuple[float | None, float | None]], lower_is_better: bool) -> Delta:
+def _delta(metric: Metric, values: Iterable[tuple[float | None, float | None]]) -> Delta:
     both = [(was, now) for was, now in values if was is not None and now is not None]
     change, low, high = mean_interval([now - was for was, now in both]) if both else (None, None, None)
     before, after = average([was for was, _ in both]), average([now for _, now in both])
-    return Delta(metric, len(both), before, after, change, low, high, lower_is_better)
+    return Delta(metric.name, len(both), before, after, change, low, high, metric.lower_is_better, metric.binary)

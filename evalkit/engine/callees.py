@@ -113,7 +113,7 @@ def as_target(function: Any) -> Callee:
 def as_grader(function: Any) -> Callee:
     if not callable(function):
         raise InputError(f"A grader must be a function, such as exact() or your own, not {function!r:.60}.")
-    if getattr(function, "__module__", "").startswith("evalkit.graders") and not spec_of(function):
+    if str(getattr(function, "__module__", "")).startswith("evalkit.graders") and not spec_of(function):
         raise InputError(f"Call {_name(function)} to make the grader: write {_name(function)}(), with brackets.")
     parameters = _parameters(function)
     given = [(p, p.name) for p in parameters if p.name in GRADER_FIELDS and p.kind not in _VARIADIC]

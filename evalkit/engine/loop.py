@@ -145,12 +145,16 @@ class RunLoop:
             result = outcome.value if error is None else Score.error(explain(error))
         records: list[list[Any]] = []
         rows = []
+        optional = {m.name: m for m in grader.spec.parts.get("safety", ())}  # scored for safety cases alone
         for name, score in by_metric(result, grader.name, grader.spec.metrics).items():
             metric = None if name is None else self.ledger.metrics.get(name)
             if metric and metric.grader != grader.name:
+                if name in optional:
+                    continue  # another judge gives it
                 raise InputError(f"The graders {metric.grader} and {grader.name} both give {name!r}. Rename one.")
             if name is not None and (not metric or (metric.binary and _is_number(score, grader))):
-                metric = grader.metric(discovered(name, score, "model" if meter.model else "code"))
+                found = optional.get(name) or discovered(name, score, "model" if meter.model else "code")
+                metric = grader.metric(found)
                 records.append(["metric", metric])
             rows.append(score_row(name, score, metric, case))
         if rows and (meter.calls or meter.replayed):

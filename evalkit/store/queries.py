@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import asdict
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from evalkit.errors import InputError
@@ -37,7 +38,10 @@ def runs_table(infos: list[RunInfo]) -> pa.Table:
 
 
 def labels_table(store: Store) -> pa.Table:
-    rows = (asdict(x) | {"labelled_at": x.at, "tags": ", ".join(x.tags) or None} for x in read_labels(store))
+    rows = (
+        asdict(x) | {"labelled_at": datetime.fromisoformat(x.at), "tags": ", ".join(x.tags) or None}
+        for x in read_labels(store)
+    )
     return to_table(rows, LABELS)
 
 
@@ -53,7 +57,8 @@ def query(store: Store, text: str) -> pa.Table:
                 infos = store.infos() if set(named) != {"labels"} else []
                 for view in named:
                     _create_view(database, store, infos, view)
-                return database.execute(text).to_arrow_table()
+                answer = database.sql(text)
+                return to_table([], {}) if answer is None else answer.to_arrow_table()
             except duckdb.Error as error:
                 # A run that is resumed meanwhile replaces its files, so a missing one earns another try.
                 if last_try or not isinstance(error, duckdb.IOException):

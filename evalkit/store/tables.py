@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -21,7 +20,7 @@ Columns = dict[str, str]
 
 def columns(text: str) -> Columns:
     """`name` is a text column, `name:type` any other."""
-    return {name: kind or "string" for name, _, kind in (column.partition(":") for column in text.split())}
+    return {name: kind or "large_string" for name, _, kind in (column.partition(":") for column in text.split())}
 
 
 CASES = columns("case_id category safety:bool input_hash context_hash reference_hash metadata_hash case")
@@ -37,18 +36,34 @@ SCORES = columns(
 
 
 def to_table(rows: Iterable[Row], kinds: Columns) -> pa.Table:
-    """Arrow's JSON reader builds the table: it is quicker than `pa.array`, which also imports pandas."""
     import pyarrow as pa
-    import pyarrow.json
 
-    moment = pa.timestamp("us", tz="UTC")
-    schema = pa.schema({name: moment if kind == "time" else pa.type_for_alias(kind) for name, kind in kinds.items()})
-    parsing = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
-    parts, source = [], iter(rows)
-    while chunk := b"\n".join(map(to_json, islice(source, 4096))):
-        reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(chunk) + 1)
-        parts.append(pyarrow.json.read_json(io.BytesIO(chunk), reading, parsing))
-    return pa.concat_tables(parts) if parts else pa.Table.from_batches([], schema)
+    parts: list[pa.Table] = []
+    source = iter(rows)
+    while (chunk := list(islice(source, 8192))) or not parts:
+        arrays = [_array([row.get(name) for row in chunk], kind) for name, kind in kinds.items()]
+        parts.append(pa.Table.from_arrays(arrays, names=list(kinds)))
+    return pa.concat_tables(parts)
+
+
+def _array(values: list[Any], kind: str) -> pa.Array:
+    """Built from its buffers, since `pa.array` imports pandas, which would double a short command's time."""
+    import numpy as np
+    import pyarrow as pa
+
+    data: list[Any]
+    if kind == "large_string":
+        texts = [b"" if value is None else value.encode(errors="replace") for value in values]
+        data = [np.cumsum([0, *map(len, texts)], dtype="int64"), b"".join(texts)]
+    elif kind == "bool":
+        data = [np.packbits(np.array(values, dtype=bool), bitorder="little")]
+    elif kind == "time":
+        data = [np.array([round(value.timestamp() * 1e6) if value else 0 for value in values], dtype="int64")]
+    else:
+        data = [np.array([0 if value is None else value for value in values], dtype=kind)]
+    present = np.packbits(np.array([value is not None for value in values], dtype=bool), bitorder="little")
+    arrow_type = pa.timestamp("us", tz="UTC") if kind == "time" else pa.type_for_alias(kind)
+    return pa.Array.from_buffers(arrow_type, len(values), [pa.py_buffer(part) for part in (present, *data)])
 
 
 def pick(table: pa.Table, *names: str) -> Iterator[tuple[Any, ...]]:

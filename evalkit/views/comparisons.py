@@ -65,18 +65,22 @@ def what_changed(diff: Diff) -> str:
 
 
 def _delta_cells(delta: Delta) -> list[Cell]:
+    if delta.change is None:
+        return [Cell("–")] * 3
+
+    def side(mean: float | None) -> Cell:
+        return Cell(percent(mean), f"({round((mean or 0) * delta.n, 1):,.10g})") if delta.binary else Cell(number(mean))
+
+    def change(value: float | None) -> str:
+        return f"{round((value or 0) * 100, 1) + 0.0:+.1f}" if delta.binary else number(value, "+")
+
     tone = None if abs(delta.drop) < 1e-9 else "bad" if delta.drop > 0 else "good"
-    if delta.metric == PASS_RATE:
-        sides = [percent(delta.baseline), percent(delta.candidate)]
-        change, low, high = (
-            x is not None and f"{round(x * 100, 1) + 0.0:+.1f}" for x in (delta.change, delta.low, delta.high)
-        )
-        change = f"{change} pts"
-    else:
-        sides = [number(delta.baseline), number(delta.candidate)]
-        change, low, high = (x is not None and number(x, "+") for x in (delta.change, delta.low, delta.high))
-    interval = f"[{low}, {high}]" if low and delta.low != delta.high else ""
-    return [*map(Cell, sides), Cell(str(change), interval, tone) if delta.n else Cell("–")]
+    interval = f"[{change(delta.low)}, {change(delta.high)}]" if delta.low != delta.high else ""
+    return [
+        side(delta.baseline),
+        side(delta.candidate),
+        Cell(change(delta.change) + " pts" * delta.binary, interval, tone),
+    ]
 
 
 def _reading(delta: Delta) -> Cell:

@@ -1,0 +1,22 @@
+import pkgutil
+import subprocess
+import sys
+
+import pytest
+
+import evalkit as ek
+
+
+@pytest.mark.parametrize(
+    "code", ["import evalkit", "from evalkit.cli.main import app; app(['--help'], standalone_mode=False)"]
+)
+def test_importing_and_help_load_no_heavy_library(code):
+    check = (
+        f"{code}\nimport sys\nassert not {{'pandas', 'sklearn', 'scipy', 'matplotlib', 'openai'}} & set(sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", check], capture_output=True).returncode == 0
+
+
+def test_every_public_name_loads_and_no_module_hides_one():
+    assert all(callable(getattr(ek, name)) for name in ek.__all__)
+    assert not {module.name for module in pkgutil.iter_modules(ek.__path__)} & set(ek.__all__)
