@@ -100,7 +100,7 @@ def roles_of(table: Table, names: Names, columns: Mapping[str, str] | None) -> d
             )
     for column in found:
         if column not in roles:
-            name = plain_name(str(column))
+            name = column if re.fullmatch(r"min_\S+", str(column)) else plain_name(str(column))
             # A column that lost its role to another must not overwrite the winner.
             roles[column] = name if name.startswith("min_") else f"{column}_" if column in names else str(column)
     return roles

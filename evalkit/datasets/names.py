@@ -16,7 +16,7 @@ def _names(**roles: str) -> Names:
 
 # Where a file has several names for one role, the earliest wins and the others stay as metadata.
 CASE_NAMES = _names(
-    id="case_id test_id caso_id id_caso identificador",
+    id="test_id caso_id id_caso identificador",
     input="question query user_input entrada pergunta prompt messages conversation inputs instruction consulta",
     expected="expected_output expected_answer expected_response reference reference_answer ground_truth ground_truths "
     "ideal gold_answer gold_answers gold espera esperado esperada resposta_esperada saida_esperada referencia gabarito "
@@ -35,6 +35,7 @@ CASE_NAMES = _names(
     added="added_at date_added adicionado adicionado_em",
     reviewed="reviewed_at last_reviewed revisado revisado_em",
 )
+CASE_NAMES["id"].insert(0, "case_id")  # beside it, a bare `id` numbers the rows
 OUTPUT_NAMES = _names(
     output="actual_output response model_output model_answer completion prediction generated_answer saida "
     "resposta_gerada resposta_obtida answer resposta",

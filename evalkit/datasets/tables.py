@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections import Counter
@@ -28,7 +29,7 @@ from evalkit.datasets.grids import HEADER_WITHIN, Grid, find_dialect, header_ind
 from evalkit.datasets.names import CASE_NAMES, KNOWN, LIST_NAMES, listed
 from evalkit.datasets.outlines import outline_json
 from evalkit.errors import InputError
-from evalkit.records import Case, as_text
+from evalkit.records import Case, as_text, is_conversation
 
 # What a spreadsheet would run as a formula. An apostrophe in front keeps it text, in the rows that evalkit adds.
 FORMULA = re.compile(r"'*\s*(?![-+]?\d+(\.\d+)?$)[-+=@]")
@@ -115,10 +116,11 @@ def parse_table(text: str | None, path: Path, known: Collection[str] = KNOWN) ->
 
 def _parse_lines(text: str, path: Path) -> Table:
     rows, numbers = [], []
+    parse: Any = json.loads if re.search(r"[:,[] ?-?\d{19}", text) else orjson.loads  # which rounds huge integers
     for number, line in enumerate(text.split("\n"), 1):
         try:
-            row = orjson.loads(line)
-        except orjson.JSONDecodeError:
+            row = parse(line)
+        except (ValueError, RecursionError):
             line = line.strip().removeprefix("\ufeff")
             if not line or line.startswith(("//", "#")):
                 continue
@@ -134,7 +136,10 @@ def _parse_lines(text: str, path: Path) -> Table:
 def _parse_json(text: str, path: Path) -> Table:
     table = _from_value(Table(str(path), "json", path), parse_json(text, path) if text.strip() else [])
     if table.format == "json" and table.rows:
-        starts = [0, *(start for start, _ in outline_json(text, table.key).items)]
+        outline = outline_json(text, table.key)
+        if type(table.header.get("version")) is float:  # 2.10 is not 2.1
+            table.header["version"] = text[slice(*outline.values["version"])]
+        starts = [0, *(start for start, _ in outline.items)]
         lines = list(accumulate((text.count("\n", a, b) for a, b in pairwise(starts)), initial=1))[1:]
         if len(set(lines)) == len(lines):
             table.numbers, table.unit = lines, "line"
@@ -155,7 +160,7 @@ def _parse_yaml(text: str, path: Path) -> Table:
 
 
 def _from_value(table: Table, value: Any, lines: Mapping[int, int] = {}) -> Table:
-    """A list of rows, an object that holds one, or a single row."""
+    """A list of rows, an object that holds one, an object of columns, or a single row."""
     if isinstance(value, dict):
         names = {plain_name(str(name)): name for name in value}
         lists = {plain: name for plain, name in names.items() if isinstance(value[name], list)}
@@ -164,13 +169,25 @@ def _from_value(table: Table, value: Any, lines: Mapping[int, int] = {}) -> Tabl
             holders = [name for name in lists.values() if value[name] and isinstance(value[name][0], dict)]
             table.key = holders[0] if len(holders) == 1 else None
         if table.key is None:
-            table.format, value = "single", [value]
+            table.format, value = "single", _transposed(value) or [value]
         else:
             table.header, value = {k: v for k, v in value.items() if k != table.key}, value[table.key]
     if not isinstance(value, list):
         raise InputError(f"{table.label} holds one value. Write a list of cases, each with an input.")
     numbers = [lines.get(id(item), 0) for item in value]
     return _from_items(table, value, numbers if all(numbers) else None)
+
+
+def _transposed(columns: dict[str, Any]) -> list[dict[str, Any]]:
+    """The rows of `{"input": [...], "expected": [...]}`, or of the `{"input": {"0": ...}}` that pandas writes."""
+    cells = [
+        list(c.values()) if type(c) is dict and all(str(key).isdecimal() for key in c) else c for c in columns.values()
+    ]
+    if not all(
+        type(column) is list and len(column) == len(cells[0]) and not is_conversation(column) for column in cells
+    ):
+        return []
+    return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
 
 
 def _from_items(table: Table, items: list[Any], lines: list[int] | None = None) -> Table:

@@ -86,7 +86,7 @@ def _row(table: Table, fields: dict[str, Any], columns: Columns) -> dict[str, An
         is_numeric = ids and all(type(value) is int for value in ids)
         # Not the next number: that may be a retired case's, or be taken on another branch.
         short = hashed_id(fields["input"], fields.get("context"))[:8]
-        fields = {"id": int(short, 16) if is_numeric else f"added_{short}"} | fields
+        fields = {"id": int(short, 16) if is_numeric else f"case_{short}"} | fields
     spoken = IN_PORTUGUESE if plain_name(names.get("input", "")) in ("entrada", "pergunta", "consulta") else {}
     row = {names.get(role) or spoken.get(role, role): value for role, value in fields.items()}
     return {column: row[column] for column in roles if column in row} | row
@@ -162,7 +162,7 @@ def _recount(table: Table, change: int) -> dict[str, int]:
 def _read(path: Path, columns: Columns) -> Table:
     table = read_table(path, known=(columns or {}).values())
     if table.format == "single":
-        raise InputError(f"{path} holds one case and no list. Put the case in a list.")
+        raise InputError(f"{path} holds no list of cases to change. Save it as a list, with an item for each case.")
     return table
 
 

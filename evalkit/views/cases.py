@@ -36,7 +36,9 @@ def _case_table(cases: Sequence[Case], more: str = "") -> Table:
     ]
     names = list(dict.fromkeys(name for case in fields for name in case))
     names = [name for name in names if any(case.get(name) is not None for case in fields)][:7]
-    return Table(names, [[_short(case.get(name)) for name in names] for case in fields], prose=names[1:], more=more)
+    rows = [[_short(case.get(name)) for name in names] for case in fields]
+    prose = [name for index, name in enumerate(names) if any(len(row[index]) > 20 for row in rows)]
+    return Table(names, rows, prose=prose, more=more)
 
 
 def dataset_blocks(dataset: Dataset, most: int = 5) -> list[Block]:

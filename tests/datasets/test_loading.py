@@ -219,3 +219,13 @@ def test_merged_and_error_cells_read_as_they_are_shown():
     book.active.merge_cells("A2:A3")
     book.save("book.xlsx")
     assert [(case.category, case.expected) for case in load("book.xlsx")] == [("billing", "#N/A"), ("billing", "18:30")]
+
+
+def test_an_object_of_columns_is_not_one_case():
+    frame = pd.DataFrame(ROWS)
+    assert list(load(frame.to_dict("list"))) == list(load(saved("a.json", frame.to_json()))) == CASES
+
+
+def test_json_numbers_keep_their_digits():
+    assert load(saved("a.jsonl", f'{{"input": "3**60", "expected": {3**60}}}'))[0].expected == 3**60
+    assert load(saved("a.json", '{"version": 2.10, "cases": ["q"]}')).version == "2.10"
