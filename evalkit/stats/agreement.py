@@ -16,17 +16,24 @@ MAX_CLASSES = 2000
 _DRAWN_CLASSES = 7
 
 
+def is_absent(label: Any) -> bool:
+    """None, NaN, or one of pandas' own missing values, told without importing pandas."""
+    return label is None or type(label).__name__ == "NAType" or bool(label != label)
+
+
+def check_classes(count: int) -> None:
+    if count > MAX_CLASSES:
+        raise InputError(f"{count:,} different labels exceed the limit of {MAX_CLASSES:,}. Round or group them.")
+
+
 def _encode(raters: Sequence[Sequence[Any]], classes: Sequence[Any] | None) -> tuple[np.ndarray, list[Any]]:
     """Each label's position among the classes, or -1 for a missing one, with a row per rater."""
-    from pandas import isna
-
     if len({len(labels) for labels in raters}) > 1:
         sizes = ", ".join(str(len(labels)) for labels in raters)
         raise InputError(f"The raters have {sizes} labels. Give each one label per item, with None for a missing one.")
-    seen = [label for label in set().union(*raters) if not isna(label)]
+    seen = [label for label in set().union(*raters) if not is_absent(label)]
     classes = sorted(seen, key=lambda label: (isinstance(label, str), label)) if classes is None else list(classes)
-    if len(classes) > MAX_CLASSES:
-        raise InputError(f"{len(classes):,} different labels exceed the limit of {MAX_CLASSES:,}. Round or group them.")
+    check_classes(len(classes))
     position = {label: index for index, label in enumerate(classes)}
     if unknown := [label for label in seen if label not in position]:
         raise InputError(f"The label {min(unknown, key=str)!r} is not one of {classes}. Correct it or leave it empty.")

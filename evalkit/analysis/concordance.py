@@ -1,0 +1,239 @@
+"""How raters' labels agree, in figures: one rater against a reference, or several among themselves.
+
+A rater is an array with a number for each item, and NaN for no label. With `classes`, a number is a place among them;
+without, it is a score on a scale.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from evalkit.errors import InputError
+from evalkit.stats import agreement as stats
+from evalkit.stats.intervals import mean_interval, wilson
+
+VERDICTS = ["fail", "pass"]  # so that a verdict's number is its place
+UNSETTLED = "not enough labels"
+MOST_RATERS = 200
+MOST_CATEGORIES = 1000
+Interval = tuple[float, float] | None
+
+
+@dataclass
+class OnScale:
+    """Scores against scores. The kappas compare rounded scores with the people's median; the rest use their mean."""
+
+    n: int
+    kappa: float | None
+    linear_kappa: float | None
+    weighted_kappa: float | None  # quadratic
+    spearman: float | None
+    kendall: float | None
+    pearson: float | None
+    bias: float  # the judge minus the people
+    bias_interval: Interval
+
+
+@dataclass
+class Figures:
+    """`table` has the reference in rows. With more than two classes, precision and recall are means over them."""
+
+    n: int
+    classes: list[Any]
+    table: list[list[float]]
+    agreement: float | None = None
+    agreement_interval: Interval = None
+    kappa: float | None = None
+    kappa_interval: Interval = None
+    precision: float | None = None
+    recall: float | None = None
+    false_pass_rate: float | None = None  # of the items that the reference fails
+    false_fail_rate: float | None = None
+    verdict: str = UNSETTLED
+    scale: OnScale | None = None
+
+    @property
+    def binary(self) -> bool:
+        return self.classes == VERDICTS[::-1]
+
+
+@dataclass
+class Among:
+    """Several raters' agreement on the `n` items that two or more of them labelled."""
+
+    n: int
+    fleiss_kappa: float | None
+    gwet_ac1: float | None
+    alphas: dict[str, float | None]  # Krippendorff's, by level
+    pairs: list[tuple[str, str, int, float | None]] = field(default_factory=list)  # two names, n and kappa
+
+
+@dataclass
+class Pairs:
+    """Each item's label by the reference and by the judge. On a scale, `scores` has the median, mean and judge's."""
+
+    people: np.ndarray
+    judge: np.ndarray
+    classes: list[Any] | None
+    scores: np.ndarray | None = None
+
+    def take(self, rows: Any) -> Pairs:
+        scores = None if self.scores is None else self.scores[:, rows]
+        return replace(self, people=self.people[rows], judge=self.judge[rows], scores=scores)
+
+    @property
+    def known(self) -> np.ndarray:
+        return ~np.isnan(self.people + self.judge)
+
+
+def rounded(scores: np.ndarray, scale: Interval = None) -> np.ndarray:
+    """Scores as classes: whole numbers as they are, and others half up, to a step that suits the scale."""
+    given = scores[~np.isnan(scores)]
+    if (given == np.round(given)).all():
+        return scores
+    span = scale[1] - scale[0] if scale else float(np.ptp(given))
+    step = 10.0 ** math.floor(math.log10(span / 1.5 or 1))
+    return np.round(np.floor(scores / step + 0.5 + 1e-9) * step, 12)
+
+
+def tabulate(a: np.ndarray, b: np.ndarray, classes: list[Any] | None) -> tuple[np.ndarray, list[Any]]:
+    """The counts of the items that have both labels, and the classes in use. Pass comes before fail."""
+    both = ~np.isnan(a + b)
+    if classes == VERDICTS:
+        return np.bincount((3 - 2 * a[both] - b[both]).astype(int), minlength=4).reshape(2, 2), VERDICTS[::-1]
+    table, used = stats.confusion(a[both].tolist(), b[both].tolist())
+    return table, _named(used, classes)
+
+
+def _named(used: list[float], classes: list[Any] | None) -> list[Any]:
+    return [classes[int(x)] if classes else int(x) if x.is_integer() else x for x in used]
+
+
+def _share(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None
+
+
+def table_figures(table: np.ndarray, classes: list[Any], draws: int = 20_000) -> Figures:
+    n, hits = round(table.sum()), table.diagonal()
+    found = Figures(n, classes, table.tolist())
+    if not n:
+        return found
+    found.agreement, found.agreement_interval = float(hits.sum() / n), wilson(float(hits.sum()), n)
+    found.kappa, found.kappa_interval = stats.kappa(table), stats.kappa_interval(table, draws)
+    found.verdict = stats.trust(found.kappa_interval)
+    by_reference, by_judge = table.sum(axis=1), table.sum(axis=0)
+    if found.binary:
+        found.precision, found.recall = _share(hits[0], by_judge[0]), _share(hits[0], by_reference[0])
+        found.false_pass_rate = _share(table[1, 0], by_reference[1])
+        found.false_fail_rate = _share(table[0, 1], by_reference[0])
+    else:
+        found.precision, found.recall = (float(np.mean(hits / np.maximum(x, 1))) for x in (by_judge, by_reference))
+    return found
+
+
+def _on_scale(scores: np.ndarray, scale: Interval) -> OnScale | None:
+    from scipy.stats import kendalltau, spearmanr
+
+    median, mean, judge = scores[:, ~np.isnan(scores).any(axis=0)]
+    if not len(judge):
+        return None
+    table, steps = tabulate(*rounded(np.array([median, judge]), scale), None)
+    kappas = stats.kappa(table), stats.kappa(table, "linear", steps), stats.kappa(table, "quadratic", steps)
+    ranks: list[float | None] = [None] * 3
+    if np.ptp(mean) and np.ptp(judge):
+        ranks = [float(spearmanr(mean, judge)[0]), float(kendalltau(mean, judge)[0]), np.corrcoef(mean, judge)[0, 1]]
+    bias, low, high = mean_interval(judge - mean)
+    interval = None if low is None or high is None else (low, high)
+    return OnScale(len(judge), *kappas, ranks[0], ranks[1], ranks[2] and float(ranks[2]), bias, interval)
+
+
+def figures(pairs: Pairs, scale: Interval = None, draws: int = 20_000) -> Figures:
+    found = table_figures(*tabulate(pairs.people, pairs.judge, pairs.classes), draws)
+    found.scale = None if pairs.scores is None else _on_scale(pairs.scores, scale)
+    return found
+
+
+def rows_by(groups: Sequence[str]) -> dict[str, list[int]]:
+    rows: dict[str, list[int]] = {}
+    for row, name in enumerate(groups):
+        rows.setdefault(name, []).append(row)
+    if len(rows) > MOST_CATEGORIES:
+        raise InputError(f"{len(rows):,} categories exceed the limit of {MOST_CATEGORIES:,}. Merge some of them.")
+    return dict(sorted(rows.items()))
+
+
+def consensus(votes: np.ndarray, items: np.ndarray, n: int) -> np.ndarray:
+    """The commonest of each item's votes, or NaN for a tie or no vote. `items` says which item a vote is on."""
+    values, codes = np.unique(votes, return_inverse=True)
+    cells, counts = np.unique(items * len(values) + codes, return_counts=True)
+    item, code = np.divmod(cells, len(values) or 1)
+    most, winners = np.zeros(n, int), np.full(n, np.nan)
+    np.maximum.at(most, item, counts)
+    leads = counts == most[item]
+    winners[item[leads]] = values[code[leads]]
+    winners[np.bincount(item[leads], minlength=n) > 1] = np.nan
+    return winners
+
+
+def among(raters: Mapping[str, np.ndarray], classes: list[Any] | None) -> Among | None:
+    """None unless some item has two labels."""
+    from scipy.sparse import csr_array
+
+    grid = np.array(list(raters.values()))
+    if len(raters) < 2 or not (shared := int(((~np.isnan(grid)).sum(axis=0) > 1).sum())):
+        return None
+    rater, item = np.nonzero(~np.isnan(grid))
+    values, codes = np.unique(grid[rater, item], return_inverse=True)
+    stats.check_classes(len(values))
+    counts = csr_array((np.ones(len(item)), (item, codes)), shape=(grid.shape[1], len(values)))
+    levels: list[Any] = ["nominal"] if classes else ["nominal", "ordinal", "interval", *["ratio"] * int(values[0] >= 0)]
+    alphas = {level: stats.krippendorff_alpha(counts, level, values) for level in levels}
+    found = Among(shared, stats.fleiss_kappa(counts), stats.gwet_ac1(counts), alphas)
+    for a, b in combinations(raters, 2):
+        table, _ = tabulate(raters[a], raters[b], classes)
+        if table.sum():
+            found.pairs.append((a, b, int(table.sum()), stats.kappa(table)))
+    return found
+
+
+def pooled_figures(grid: np.ndarray, classes: list[Any] | None, draws: int = 20_000) -> Figures:
+    """Every pair of raters in one table, in which an item counts once. Its kappa is Fleiss' kappa."""
+    grid = grid[:, (~np.isnan(grid)).sum(axis=0) > 1]
+    given = ~np.isnan(grid)
+    used = [1.0, 0.0] if classes == VERDICTS else np.unique(grid[given]).tolist()
+    stats.check_classes(len(used))
+    counts = np.array([(grid == value).sum(axis=0) for value in used]).reshape(len(used), grid.shape[1])
+    weighted = counts / (given.sum(axis=0) * (given.sum(axis=0) - 1))
+    table = weighted @ counts.T - np.diag(weighted.sum(axis=1))
+    found = table_figures(np.maximum(table, 0), _named(used, classes), draws)
+    return replace(found, precision=None, recall=None, false_pass_rate=None, false_fail_rate=None)
+
+
+def sentence(found: Figures, needed: int | None, judge: bool = True) -> str:
+    """The verdict, why, and what to do about it. `judge` is false for raters who are peers."""
+    bar, agree = stats.TRUSTED_KAPPA, "it agrees with people" if judge else "the raters agree"
+    if not found.n:
+        return "Not enough labels: no item has two labels to compare. Label about 50, drawn at random."
+    seen = f"{agree} on {found.agreement:.0%} of {found.n:,} item{'s' * (found.n != 1)}"
+    if found.kappa is None or found.kappa_interval is None:
+        return f"Not enough labels: {seen}, but kappa is undefined: one class. Add items of other classes."
+    low, high = found.kappa_interval
+    seen += f" (kappa {found.kappa:.2f}, plausibly {low:.2f} to {high:.2f}; the bar is {bar})"
+    if found.verdict == "trusted":
+        return f"Trusted: {seen}, which is well beyond chance.{' Its verdicts can be relied on.' * judge}"
+    table = np.array(found.table)
+    for who, totals in (("People", table.sum(axis=1)), ("The judge", table.sum(axis=0))):
+        if np.count_nonzero(totals) == 1:
+            seen += f". {who} gave every item the same label, so kappa is 0"
+    if found.verdict == "not trusted":
+        cure = "Read the disagreements, then change its rubric, pass mark or model" if judge else "Sharpen the rubric"
+        return f"Not trusted: {seen}. That is too near chance to rely on. {cure}."
+    if needed is None:
+        return f"Not enough labels: {seen}. It is too near the bar for more labels to settle: sharpen the rubric."
+    return f"Not enough labels: {seen}. About {needed:,} more, drawn at random, should settle it."

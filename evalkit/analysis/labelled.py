@@ -1,0 +1,183 @@
+"""Gathers a suite's labelled outputs with one judge's scores of them, and says what each label may be used for.
+
+A label is *fair* when nothing about the output decided that it was labelled: it was drawn at random, or every output
+of its run was labelled. Only fair labels say how good a judge is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from evalkit.records import Metric
+from evalkit.store.folder import Store
+from evalkit.store.results import Results
+from evalkit.store.tables import Row, pick
+
+Key = tuple[str, str, str]  # a case's id, and the hashes of its input and of the output
+Grade = tuple[float, bool | None, int | str | None]  # a value, its verdict, and the reason or its row among the scores
+History = dict[Key, list[Row]]
+CHECKS = "calibrations"
+BY_SCORE = ("disagreements", "failures")  # the queues that choose outputs by what a judge said
+
+
+@dataclass(slots=True)
+class Item:
+    """One labelled output: row `row` of the outputs of `source`."""
+
+    key: Key
+    labels: list[Row]  # oldest first
+    source: Results
+    row: int
+    grade: Grade | None
+    fair: bool
+
+    def output(self) -> Row:
+        return self.source.outputs.slice(self.row, 1).to_pylist()[0]
+
+    def votes(self, second_looks: bool = False) -> Collection[Row]:
+        """Each annotator's last label. Looking again only where the judge objects flatters it, so that is apart."""
+        if len(self.labels) == 1:
+            return self.labels
+        blind = [label for label in self.labels if second_looks or label["drawn"] not in BY_SCORE]
+        return {label["annotator"]: label for label in blind or self.labels}.values()
+
+
+@dataclass
+class Sample:
+    """All that is known of one judge on one suite. `here` has the rows of the outputs of `results`, the run in view."""
+
+    results: Results
+    metric: Metric
+    labels: str  # the metric that the labels were given for
+    items: list[Item]
+    here: dict[Key, list[int]]
+    grades: list[Grade | None]  # for each row of the run
+    people_mark: float | None  # what a person's score must reach to be a pass
+    tuned: set[str] = field(default_factory=set)  # cases that shaped the judge, on which it is never scored
+    unchecked: bool = False  # the judge may be newer than its labels, and was never checked against them
+
+
+def histories(store: Store) -> dict[str, History]:
+    """Every label that was not undone, by metric and output. A replaced one still says how the output was drawn."""
+    found: dict[str, History] = {}
+    for label in store.log("labels"):
+        if label["kind"] == "preference":
+            continue
+        if (history := found.get(label["metric"])) is None:
+            history = found[label["metric"]] = {}
+        key = (label["case_id"], label["input_hash"], label["output_hash"])
+        if not label["undone"]:
+            history.setdefault(key, []).append(label)
+        elif left := [other for other in history.pop(key, ()) if other["annotator"] != label["annotator"]]:
+            history[key] = left
+    return found
+
+
+def output_rows(results: Results) -> dict[Key, list[int]]:
+    rows: dict[Any, list[int]] = {}
+    for row, key in enumerate(pick(results.outputs, "case_id", "input_hash", "output_hash")):
+        if key[2] is not None:
+            rows.setdefault(key, []).append(row)
+    return rows
+
+
+def grades_of(results: Results, name: str) -> list[Grade | None]:
+    """A metric's score of each output, from a table that has one score for each output and metric."""
+    place, width = list(results.info.metrics).index(name), len(results.info.metrics)
+    values, verdicts = (results.scores.column(c).to_pylist()[place::width] for c in ("value", "passed"))
+    scores = zip(values, verdicts, range(place, results.scores.num_rows, width), strict=True)
+    return [None if score[0] is None else score for score in scores]
+
+
+def _first(grades: list[Grade | None], rows: Iterable[int]) -> Grade | None:
+    for row in rows:
+        if grades[row]:
+            return grades[row]
+    return None
+
+
+def _same_judge(results: Results, metric: Metric) -> bool:
+    other = results.info.metrics.get(metric.name)
+    return other is not None and other.fingerprint == metric.fingerprint and metric.source != "recorded"
+
+
+def _is_census(history: History, rows: dict[Key, list[int]], grades: list[Grade | None] | None) -> bool:
+    return all(key in history or (grades is not None and not _first(grades, at)) for key, at in rows.items())
+
+
+def gather(store: Store, results: Results, metric: Metric, labels: str, history: History, checks: list[Row]) -> Sample:
+    """`metric` need not be the run's own: a judge that has graded nothing yet gets items with no grade."""
+    info, here = results.info, output_rows(results)
+    is_own = info.metrics.get(metric.name) == metric
+    grades: list[Grade | None] = grades_of(results, metric.name) if is_own else [None] * results.outputs.num_rows
+    census, items, elsewhere = _is_census(history, here, grades if is_own else None), {}, set()
+    for key, given in history.items():
+        fair = given[0]["drawn"] == "random" or any(label["drawn"] == "random" for label in given[1:])
+        if rows := here.get(key):
+            items[key] = Item(key, given, results, rows[0], _first(grades, rows), fair or census)
+        for label in given:
+            if label["run_id"] != info.id and (rows or label["suite"] == info.suite):
+                elsewhere.add(label["run_id"])
+
+    judged_before = {info.id}  # runs whose labels were given after this judge had been made
+    for entry in store.entries() if elsewhere else ():
+        if entry.id not in elsewhere:
+            continue
+        other = store.read(store.info(entry))
+        theirs = grades_of(other, metric.name) if _same_judge(other, metric) else None
+        judged_before |= {entry.id} if theirs else set()
+        there = output_rows(other)
+        whole = _is_census(history, there, theirs)
+        for key in there.keys() & history.keys():
+            # A column of scores names no judge, so it says nothing about another run's outputs.
+            if key not in items and (metric.source == "recorded" or other.info.suite != info.suite):
+                continue
+            item, grade = items.get(key), theirs and _first(theirs, there[key])
+            if item is None or (grade and not item.grade):
+                fair = bool(item and item.fair) or any(label["drawn"] == "random" for label in history[key])
+                item = items[key] = Item(key, history[key], other, there[key][0], grade or None, fair)
+            item.fair |= whole
+
+    sample = Sample(results, metric, labels, [items[k] for k in history if k in items], here, grades, metric.pass_at)
+    checked = recall(sample, checks)
+    if metric.source == "model" and not checked:
+        made = info.created_at.isoformat(timespec="microseconds")
+        firsts = (item.labels[0] for item in sample.items)
+        sample.unchecked = any(label["run_id"] not in judged_before and label["at"] < made for label in firsts)
+    return sample
+
+
+def recall(sample: Sample, checks: list[Row]) -> bool:
+    """Add what stored checks know of the judge: its grades, and what it was tuned on. True if it was ever checked."""
+    metric, checked, stored = sample.metric, False, {}
+    for check in checks:
+        if check["suite"] != sample.results.info.suite:
+            continue
+        # A tuned pass mark is known by its value, since people type it into a judge of their own.
+        by_mark = check["metric"] == metric.name and metric.pass_at is not None and check["mark"] == metric.pass_at
+        by_judge = check["mark"] is None and check["fingerprint"] == metric.fingerprint
+        if by_mark or by_judge:
+            sample.tuned.update(check["tuned"])
+            sample.people_mark = check["people_mark"] if check["tuned"] else sample.people_mark
+        if by_judge and check["metric"] == metric.name:
+            checked = checked or check["checked"]
+            stored |= {tuple(row[:3]): tuple(row[3:]) for row in check["grades"]}
+    for item in sample.items if stored else ():
+        item.grade = item.grade or stored.get(item.key)
+    return checked
+
+
+def record(store: Store, sample: Sample, **fields: Any) -> None:
+    """Store what a check found, or with `mark` or another `fingerprint`, what a later judge was tuned on."""
+    about = {"suite": sample.results.info.suite, "metric": sample.metric.name, "labels": sample.labels}
+    about |= {"fingerprint": sample.metric.fingerprint}
+    blank = {"checked": False, "grades": [], "tuned": [], "mark": None, "people_mark": sample.people_mark}
+    store.append(CHECKS, [about | blank | fields])
+
+
+def labels_name(results: Results, metric: str, checks: list[Row]) -> str:
+    """The metric whose labels this one was last checked against."""
+    used = (c["labels"] for c in reversed(checks) if (c["suite"], c["metric"]) == (results.info.suite, metric))
+    return next(used, metric)
