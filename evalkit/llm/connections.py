@@ -10,6 +10,7 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from evalkit.llm.gate import Gate
+from evalkit.llm.scope import current_meter
 
 if TYPE_CHECKING:
     import aiohttp
@@ -46,16 +47,19 @@ class Pool:
     def sdk(self) -> openai.AsyncOpenAI:
         """The client for every model. Each request brings its own address and key."""
         if self._sdk is None:
+            began = monotonic()
             import openai
 
             timeout = openai.Timeout(None, connect=CONNECT_TIMEOUT_S)
             transport = openai.DefaultAioHttpClient(follow_redirects=False)  # a redirect would carry the key along
             self._sdk = openai.AsyncOpenAI(api_key="none", max_retries=0, timeout=timeout, http_client=transport)
+            current_meter().waited_s += monotonic() - began  # not the first case's latency
         return self._sdk
 
     def session(self) -> aiohttp.ClientSession:
         """The client for users' applications. It keeps no cookies, so no case can lean on another's session."""
         if self._session is None:
+            began = monotonic()
             import aiohttp
 
             self._session = aiohttp.ClientSession(
@@ -63,6 +67,7 @@ class Pool:
                 cookie_jar=aiohttp.DummyCookieJar(),
                 timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S),
             )
+            current_meter().waited_s += monotonic() - began
         return self._session
 
     async def close(self) -> None:

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
@@ -44,10 +47,10 @@ def charge(answer: dict[str, Any], endpoint: Endpoint, prices: tuple[float, floa
     if asked is not None and written is not None:
         if prices:
             cost = (asked * prices[0] + written * prices[1]) / 1e6
-        elif listed := _listing(name, endpoint.url, endpoint.azure):
+        elif price := _listing(name, endpoint.url, endpoint.azure):
             details = answer["usage"].get("prompt_tokens_details")
             cached = _count(details, "cached_tokens") or 0, _count(details, "cache_write_tokens") or 0
-            cost = _list_price(listed, asked, written, *cached)
+            cost = price(asked, written, *cached)
     return Charge(name or endpoint.model, asked, written, cost)
 
 
@@ -57,27 +60,34 @@ def _count(usage: Any, key: str) -> int | None:
 
 
 @lru_cache(maxsize=256)
-def _listing(name: str, url: str, azure: bool) -> Any:
+def _listing(name: str, url: str, azure: bool) -> Callable[[int, int, int, int], float | None] | None:
+    """The function from input, output, cache-read and cache-write tokens to dollars, if the model is listed."""
     from genai_prices import Usage, calc_price
+    from genai_prices.types import ModelPrice
 
     where: list[dict[str, Any]] = [{"provider_id": "azure"} if azure else {"provider_api_url": url}]
     if _CLOSED_MODEL.match(name):
         where += [{"provider_id": "openai"}, {}]
     for provider in where:
-        try:
-            return calc_price(Usage(input_tokens=0), name, **provider)
-        except LookupError:
-            continue
-    return None
-
-
-def _list_price(listed: Any, asked: int, written: int, cache_read: int, cache_write: int) -> float | None:
-    from genai_prices import Usage
-
-    tokens = {"input_tokens": asked, "output_tokens": written}
-    if cache_read or cache_write:
-        tokens |= {"cache_read_tokens": cache_read, "cache_write_tokens": cache_write}
-    try:
-        return float(listed.model.calc_price(Usage(**tokens), listed.provider).total_price)
-    except ValueError:  # counts that contradict one another
+        with suppress(LookupError):
+            listed = calc_price(Usage(input_tokens=0), name, **provider)
+            break
+    else:
         return None
+    # The library's general sum costs a quarter of a whole call's CPU, so the usual flat price is multiplied here.
+    rates = listed.model_price.input_mtok, listed.model_price.output_mtok
+    timeless = isinstance(listed.model.prices, ModelPrice) and not listed.total_price
+    flat = [float(rate) / 1e6 for rate in rates if timeless and isinstance(rate, Decimal)]
+
+    def price(asked: int, written: int, cache_read: int, cache_write: int) -> float | None:
+        tokens = {"input_tokens": asked, "output_tokens": written}
+        if cache_read or cache_write:
+            tokens |= {"cache_read_tokens": cache_read, "cache_write_tokens": cache_write}
+        elif len(flat) == 2:
+            return asked * flat[0] + written * flat[1]
+        try:
+            return float(listed.model.calc_price(Usage(**tokens), listed.provider).total_price)
+        except ValueError:  # counts that contradict one another
+            return None
+
+    return price

@@ -7,7 +7,6 @@ import base64
 from array import array
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from time import monotonic
 from typing import Any
 
 from evalkit.errors import CallError
@@ -82,9 +81,7 @@ async def embed(texts: Sequence[str], send: Send, scope: Any) -> list[list[float
             batch.texts[text] = asyncio.get_running_loop().create_future()
             batch.size += size
         waiting.append((text, batch.texts[text], pays))
-    began = monotonic()
     results = [await asyncio.shield(future) for _, future, _ in waiting]
-    meter.waited_s += min(GATHER_S, monotonic() - began)
     for (text, _, pays), result in zip(waiting, results, strict=True):
         if not isinstance(result, BaseException):
             vectors[text] = result[0]

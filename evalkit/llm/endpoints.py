@@ -56,11 +56,10 @@ class Endpoint:
         self, path: str, body: Callable[[], Any], meter: Meter, timeout: float | None, headers: Mapping[str, str]
     ) -> dict[str, Any]:
         """The JSON answer to one request, after any waiting and retrying. `body` is built when its turn comes."""
-        import httpx2
-        import openai
-
         shared = pool()
         client = shared.sdk()
+        import httpx2
+        import openai
 
         async def send() -> dict[str, Any]:
             key = self.key if isinstance(self.key, str) else await self._token(self.key)

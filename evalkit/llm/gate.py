@@ -87,7 +87,7 @@ class Gate:
             yield
         finally:
             self.calls -= 1
-            self.used_at = monotonic()
+            self.used_at = max(monotonic(), self._not_before)
 
     async def enter(self, settings: Settings, *, first: bool = False) -> None:
         """Wait for a place, and give it back with `leave`. A retry goes `first`."""

@@ -162,8 +162,8 @@ class Model:
                 if "max_tokens" in sent and problem.mentions("max_completion_tokens") and problem.mentions("support"):
                     known.add("max_tokens")
                 elif named := {name for name in ours if problem.mentions(name)}:
-                    # One schema can be at fault, rather than the server, so that is only learnt from a success.
-                    (suspected if "response_format" in named else known).update(named)
+                    # The message may merely quote the prompt, or mind this one schema. Then only a success tells.
+                    (known if named == {problem.param} - {"response_format"} else suspected).update(named)
                 elif problem.param in self.params and problem.codes & {"unsupported_parameter", "unsupported_value"}:
                     raise AccessError(f"{error} Leave {problem.param}= out, or change it.") from None
                 elif "response_format" in ours and not problem.mentions("context", "too long"):

@@ -61,7 +61,7 @@ async def call(
                     f"no answer within {timeout or round(monotonic() - sent):g} s (raise timeout= if it needs longer)"
                 )
                 failure = error if isinstance(error, Transient) else Transient(late, final=on_timeout)
-                down = failure.final is Outage and gate.failed(
+                down = (timed_out or failure.final is Outage) and gate.failed(
                     sent, new_call=attempts == 1, status=failure.status, timed_out=timed_out
                 )
                 if down:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 
+import genai_prices
 import pytest
 
 from evalkit.errors import AccessError, CallError, Filtered, InputError
@@ -44,6 +45,14 @@ def test_a_price_is_known_or_unknown(provider, name, prices, usage, cost):
     provider.script(Answer("a", usage={"prompt_tokens": 10**6, "completion_tokens": 10**6} | usage))
     _, meter = one(model(name, prices=prices).complete("q"))
     assert (meter.cost_usd, meter.unpriced) == (pytest.approx(cost or 0), cost is None)
+
+
+@pytest.mark.parametrize("name", ["gpt-4o", "gpt-4.1-mini", "gpt-5", "o3", "claude-sonnet-4-5", "gemini-2.5-pro"])
+@pytest.mark.parametrize("tokens", [123, 300_000])
+def test_list_prices_equal_the_price_librarys(provider, name, tokens):
+    provider.script(Answer("a", usage={"prompt_tokens": tokens, "completion_tokens": 45}))
+    listed = genai_prices.calc_price(genai_prices.Usage(input_tokens=tokens, output_tokens=45), name)
+    assert one(model(name).complete("q"))[1].cost_usd == pytest.approx(float(listed.total_price))
 
 
 def test_a_refused_default_is_dropped_and_remembered(provider):
