@@ -6,10 +6,12 @@ from .api.calibration import (
     calibrate as calibrate,
 )
 from .api.cases import (
+    Dataset as Dataset,
     add_case as add_case,
     check_cases as check_cases,
     diff_cases as diff_cases,
     freeze_cases as freeze_cases,
+    load as load,
     retire_case as retire_case,
     stale_cases as stale_cases,
 )
@@ -25,10 +27,12 @@ from .api.labelling import (
 from .api.making import arun as arun, ingest as ingest, run as run
 from .api.preferences import Pairwise as Pairwise, pairwise as pairwise
 from .api.projects import init as init, run_profile as run_profile
+from .api.promptfoo import run_promptfoo as run_promptfoo
+from .api.reports import report as report, view as view
 from .api.runs import Run as Run, clear_cache as clear_cache, get as get, runs as runs, sql as sql
+from .api.teams import export as export, prune as prune
 from .api.trends import History as History, alert as alert, history as history
 from .api.verdicts import Verdict as Verdict
-from .datasets import Dataset as Dataset, load as load
 from .errors import EvalkitError as EvalkitError
 from .graders import (
     contains as contains,
