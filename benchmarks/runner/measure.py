@@ -102,6 +102,7 @@ def _environment(tool, row, folder, origin):
     """Nothing of the user's reaches a tool: no key, no setting, no cache."""
     return peers.QUIET | {
         "PATH": peers.search_path(tool),
+        "PYTHONPATH": str(Path(__file__).parents[2]) if tool == "evalkit" else "",  # this checkout's code
         "HOME": str(folder),
         "LANG": "C.UTF-8",
         "NO_COLOR": "1",
