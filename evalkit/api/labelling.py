@@ -1,0 +1,111 @@
+"""Labels by people: the widget, sheets that go out and come back, and the count of failures by tag."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from evalkit.analysis.opinions import tagged_failures
+from evalkit.api.runs import Run, RunLike, StoreLike, get
+from evalkit.datasets.cells import as_label
+from evalkit.errors import InputError
+from evalkit.store.labels import read_labels
+from evalkit.views.blocks import Block
+from evalkit.views.labels import import_blocks, tag_blocks
+from evalkit.views.shown import Shown
+from evalkit.workflows.label_sheets import Imported, import_labels, read_rows, write_sheet
+from evalkit.workflows.labelling import Scheme, check_metric, draw
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PathLike = str | os.PathLike[str]
+
+
+class AddedLabels(Shown, Imported):
+    """How many labels were `.saved`, their `.counts` by value, and the rows whose label was `.missing`."""
+
+    def _blocks(self) -> list[Block]:
+        return import_blocks(self)
+
+    def _summary(self) -> dict[str, Any]:
+        return vars(self)
+
+
+class FailureTags(Shown):
+    """`.counts` and `.cases` by tag, commonest first."""
+
+    def __init__(self, name: str, cases: dict[str, list[str]]) -> None:
+        self._name, self.cases, self.counts = name, cases, {tag: len(ids) for tag, ids in cases.items()}
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """A row for each tag and case."""
+        import pandas as pd
+
+        return pd.DataFrame([(tag, i) for tag, ids in self.cases.items() for i in ids], columns=["tag", "case_id"])
+
+    def _blocks(self) -> list[Block]:
+        return tag_blocks(self._name, self.cases)
+
+    def _summary(self) -> dict[str, Any]:
+        return {"counts": self.counts, "cases": self.cases}
+
+
+def _rubric(run: Run, metric: str, given: str | None) -> str | None:
+    known = run.info.metrics.get(metric)
+    return given or (known.rubric if known else None)
+
+
+def export_labels(
+    run: RunLike,
+    path: PathLike,
+    *,
+    metric: str,
+    n: int | None = None,
+    queue: Any = "random",
+    scale: Sequence[float] | None = None,
+    classes: Sequence[str] | None = None,
+    rubric: str | None = None,
+    store: StoreLike = None,
+) -> Path:
+    """Write a blind .xlsx or .csv sheet of outputs for someone to label. The arguments are those of `label`."""
+    found, scheme, path = get(run, store=store), Scheme.of(scale, classes), Path(path).expanduser()
+    check_metric(found.store, found.results, metric)
+    drawn, chosen = draw(found.store, found.results, metric, queue, n)
+    write_sheet(path, found.results, chosen, metric, scheme, drawn, _rubric(found, metric, rubric))
+    return path
+
+
+def add_labels(
+    run: RunLike | None,
+    table: Any,
+    *,
+    metric: str | None = None,
+    annotator: str | None = None,
+    random: bool = False,
+    scale: Sequence[float] | None = None,
+    classes: Sequence[str] | None = None,
+    columns: Mapping[str, str] | None = None,
+    store: StoreLike = None,
+) -> AddedLabels:
+    """Save the labels in a file, DataFrame or list with `id` and `label`: all of them, or at any fault none.
+
+    `random=True` states that the rows were drawn at random. A sheet from `export_labels` knows its own run, metric,
+    choices and draw, so `run` may be None.
+    """
+    rows = read_rows(table, metric, columns)
+    run = run or next(filter(None, (as_label(row.get("run")) for row in rows.rows)), None)
+    if run is None:
+        raise InputError(f"{rows.label} does not say which run it labels. Name the run.")
+    found, scheme = get(run, store=store), None if scale is None and classes is None else Scheme.of(scale, classes)
+    how: dict[str, Any] = {"metric": metric, "annotator": annotator, "random": random, "scheme": scheme}
+    return AddedLabels(**vars(import_labels(found.store, found.results, rows, **how)))
+
+
+def failure_tags(run: RunLike, metric: str | None = None, *, store: StoreLike = None) -> FailureTags:
+    """How many of a run's cases people failed under each tag."""
+    found = get(run, store=store)
+    return FailureTags(found.name, tagged_failures(read_labels(found.store, notes=True), found.results, metric))

@@ -1,0 +1,163 @@
+"""What a person is asked about an output, and which outputs they are asked about."""
+
+from __future__ import annotations
+
+import difflib
+import getpass
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+from evalkit.analysis.findings import some
+from evalkit.datasets.cells import as_label, as_number, as_verdict
+from evalkit.errors import InputError
+from evalkit.redaction import redact
+from evalkit.store.folder import Store
+from evalkit.store.labels import Label, label_log
+from evalkit.store.results import Results
+from evalkit.store.tables import pick
+from evalkit.workflows.provenance import git
+
+DRAWS = ("random", "disagreements", "failures", "picked")
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """The answers that a person may give: a number on `scale`, one of `classes`, or else pass or fail."""
+
+    scale: tuple[float, float] | None = None
+    classes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, scale: Sequence[float] | None, classes: Sequence[str] | None) -> Scheme:
+        if scale is not None and classes is not None:
+            raise InputError("Give a scale or classes, and not both.")
+        if classes is not None:
+            names = () if isinstance(classes, str) else tuple(str(name).strip() for name in classes)
+            if not 2 <= len({name.casefold() for name in names if name and "|" not in name}) == len(names):
+                raise InputError(f"classes needs a list of two or more different names with no |, not {classes!r}.")
+            return cls(classes=names)
+        match scale:
+            case None | "binary":
+                return cls()
+            case (int() | float() as low, int() | float() as high) if low < high:
+                return cls((low, high))
+        raise InputError(f"scale needs its lowest and highest score, such as (1, 5), not {scale!r}.")
+
+    @classmethod
+    def parse(cls, text: str) -> Scheme:
+        """The reverse of `str`."""
+        if "|" in text:
+            return cls.of(None, text.split("|"))
+        low, to, high = text.partition(" to ")
+        return cls.of((float(low), float(high)) if to else None, None)
+
+    def __str__(self) -> str:
+        return "{:g} to {:g}".format(*self.scale) if self.scale else " | ".join(self.classes) or "pass or fail"
+
+    @property
+    def choices(self) -> list[str]:
+        """Every answer, or none for a scale too fine or too long to list."""
+        if not self.scale:
+            return list(self.classes or ("pass", "fail"))
+        low, high = self.scale
+        return [] if low % 1 or high % 1 or high - low > 10 else [str(n) for n in range(int(low), int(high) + 1)]
+
+    def read(self, cell: Any) -> dict[str, Any]:
+        """A label's `kind`, `value` and `label`. A `ValueError` says what the cell should hold."""
+        if self.scale:
+            value = as_number(cell)
+            if value is None or not self.scale[0] <= value <= self.scale[1]:
+                raise ValueError(f"It is outside the scale, {self}")
+            return {"kind": "scale", "value": value, "label": f"{value:g}"}
+        for name in self.classes:
+            if name.casefold() == (as_label(cell) or "").casefold():
+                return {"kind": "class", "value": None, "label": name}
+        if self.classes or (verdict := as_verdict(cell)) is None:
+            raise ValueError(f"Write {' or '.join(self.choices)}")
+        return {"kind": "verdict", "value": float(verdict), "label": "pass" if verdict else "fail"}
+
+
+class Answer(NamedTuple):
+    """One output that a person can label."""
+
+    case_id: str
+    trial: int
+    input_hash: str
+    output_hash: str
+
+    def labelled(self, results: Results, *, note: str | None = None, **fields: Any) -> Label:
+        origin = {"suite": results.info.suite, "run_id": results.info.outputs_id, "note": redact(note or "") or None}
+        return Label(self.case_id, self.input_hash, self.output_hash, **(origin | fields))
+
+
+def answers(results: Results) -> list[Answer]:
+    """Every trial but those that crashed, which left nothing to read."""
+    return [Answer(*row) for row in pick(results.outputs, *Answer._fields) if row[-1]]
+
+
+def annotator_name(given: str | None) -> str:
+    name = given or os.environ.get("JUPYTERHUB_USER") or git("config", "user.name") or getpass.getuser()
+    return str(name).strip()
+
+
+def check_metric(store: Store, results: Results, metric: str) -> None:
+    """People may label what no grader measures. A slip of the pen, though, would hide their work from calibration."""
+    if not isinstance(metric, str) or not metric.strip():
+        raise InputError("Name the metric that the labels are for, such as 'correctness'.")
+    names = {name.casefold(): name for name in results.info.metrics}
+    close = difflib.get_close_matches(metric.casefold(), names, n=1, cutoff=0.85)
+    if close and metric not in results.info.metrics and all(label.metric != metric for label in label_log(store)):
+        raise InputError(
+            f"The run has no metric {metric!r}. Did you mean {names[close[0]]!r}? "
+            "For a metric of your own, choose a name that is less like it."
+        )
+
+
+def shuffled(case_ids: Sequence[str], seed: str) -> list[str]:
+    """The same order after a restart and for every annotator, so that a larger sample extends a smaller one."""
+    return sorted(case_ids, key=lambda case_id: blake2b(f"{seed} {case_id}".encode(), digest_size=8).digest())
+
+
+def draw(store: Store, results: Results, metric: str, queue: Any, n: int | None) -> tuple[str, list[Answer]]:
+    """How the outputs were drawn, and the outputs in order."""
+    if n is not None and (type(n) is not int or n < 1):
+        raise InputError(f"n is how many outputs to label, such as 50, not {n!r}.")
+    if isinstance(queue, str) and queue not in DRAWS[:3]:
+        raise InputError(f"There is no queue {queue!r}. Give {', '.join(DRAWS[:3])}, a DataFrame or a list of ids.")
+    drawn, pool = queue if isinstance(queue, str) else "picked", answers(results)
+    if drawn == "failures":
+        own = metric in results.info.metrics and results.info.metrics[metric].pass_at is not None
+        table = results.scores if own else results.outputs
+        marks = pick(table, "case_id", "trial", "passed", "metric" if own else "status")
+        failed = {(case_id, trial) for case_id, trial, ok, name in marks if ok is False and name in (metric, "ok")}
+        pool = [answer for answer in pool if answer[:2] in failed]
+    firsts = {answer.case_id: answer for answer in reversed(pool)}  # the case is the unit of a sample
+    if drawn == "picked":
+        chosen = _picked(results, queue, pool, firsts)
+    elif drawn == "disagreements":
+        from evalkit.analysis.standing import disagreeing_cases
+
+        chosen = [firsts[case_id] for case_id in disagreeing_cases(store, results, metric) if case_id in firsts]
+    else:
+        # Each run has its own order: cases that were read, and fixed, after the last run are no fair sample of this.
+        chosen = [firsts[case_id] for case_id in shuffled(list(firsts), results.info.outputs_id)]
+    return drawn, chosen[:n]
+
+
+def _picked(results: Results, queue: Any, pool: list[Answer], firsts: dict[str, Answer]) -> list[Answer]:
+    ids, trials = queue, None
+    if hasattr(queue, "columns"):
+        frame = queue if {"case_id", "id"} & set(queue.columns) else queue.reset_index()
+        ids, trials = frame.get("case_id", frame.get("id")), frame.get("trial")
+    if not hasattr(ids, "__iter__"):
+        raise InputError("A queue needs case ids: a list, or a DataFrame with a case_id column, such as run.outputs.")
+    ids, known = [as_label(case_id) or "" for case_id in ids], set(results.case_table.column("case_id").to_pylist())
+    if unknown := [case_id for case_id in ids if case_id not in known]:
+        raise InputError(f"The queue has ids that the run lacks: {some(unknown)}. Filter this run's own outputs.")
+    by_trial = {answer[:2]: answer for answer in pool}
+    found = map(firsts.get, ids) if trials is None else map(by_trial.get, zip(ids, trials, strict=True))
+    # Trials that gave the same answer share one label.
+    return list({(answer.case_id, answer.output_hash): answer for answer in found if answer}.values())
