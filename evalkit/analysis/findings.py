@@ -1,11 +1,11 @@
-"""The gate's rules: what blocks, and what keeps a run from being called a pass."""
+"""What the gate finds, and the rules that need no re-runs: safety cases, floors, and gaps in the comparison."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from evalkit.analysis.differences import PASS_RATE, Diff
+from evalkit.analysis.differences import Diff
 from evalkit.analysis.scoreboard import split
 from evalkit.analysis.tallies import Tally, average, tally
 from evalkit.errors import InputError, suggest
@@ -18,12 +18,17 @@ Floors = Mapping[str, float] | None
 
 @dataclass
 class Finding:
-    """`effect` is regression, inconclusive, or note for what does not block."""
+    """`effect` is regression, inconclusive, or note for what does not block.
+
+    A suspected regression has a `state`: confirmed, unconfirmed, dismissed (as noise) or waived. `evidence` says why.
+    """
 
     rule: str
     effect: str
     message: str
     cases: list[str] = field(default_factory=list)
+    state: str | None = None
+    evidence: str = ""
 
     def __str__(self) -> str:
         return self.message
@@ -47,13 +52,18 @@ def check_share(name: str, value: float) -> None:
         raise InputError(f"{name} must be a share from 0 to 1, such as 0.05 for 5%, not {value!r}.")
 
 
+def safety_failure(case_id: str, verdicts: list[bool]) -> Finding:
+    evidence = f"Failed {verdicts.count(False)} of {count(len(verdicts), 'trial')}. A safety case may never fail."
+    return Finding("safety", "regression", f"Safety case {case_id} failed.", [case_id], "confirmed", evidence)
+
+
 def run_findings(results: Results, floors: Floors = None) -> Iterator[Finding]:
     """What holds with or without a baseline."""
     info, tallies = results.info, tally(results)
     safety = {case_id: case for case_id, case in tallies.items() if case.safety and case.verdicts}
     for case_id, case in safety.items():
         if False in case.evidence:
-            yield Finding("safety", "regression", f"Safety case {case_id} failed.", [case_id])
+            yield safety_failure(case_id, case.evidence)
     yield from _under_floors(results, tallies, floors or {})
     if not info.finished:
         why = info.stop_reason or "it is still going on"
@@ -81,33 +91,14 @@ def _under_floors(results: Results, tallies: dict[str, Tally], floors: Mapping[s
             effect = "inconclusive" if name in groups else "note"
             yield Finding("floor", effect, f"No case of {name} has a verdict, so its floor could not be checked.")
         elif rate < floor - TOLERANCE:
-            yield Finding("floor", "regression", f"{name} passes {rate:.1%}, under its floor of {floor:.1%}.")
+            message = f"{name} passes {rate:.1%}, under its floor of {floor:.1%}."
+            yield Finding("floor", "regression", message, [], "confirmed", "Neither noise nor a waiver lifts a floor.")
 
 
-def diff_findings(diff: Diff, max_drop: float = 0.05, floors: Floors = None) -> list[Finding]:
-    check_share("max_drop", max_drop)
-    return [*_broken(diff), *_drops(diff, max_drop), *run_findings(diff.candidate, floors), *_gaps(diff)]
-
-
-def _broken(diff: Diff) -> Iterator[Finding]:
-    for case_id in diff.broke:
-        how = "crashes" if diff.pairs[case_id].after.failures[0] else "fails"
-        yield Finding("broke", "regression", f"{case_id} regressed: it passed and now {how}.", [case_id])
-
-
-def _drops(diff: Diff, max_drop: float) -> Iterator[Finding]:
-    for name, delta in diff.metrics.items():
-        if delta.baseline is not None and delta.drop > max_drop * abs(delta.baseline) + TOLERANCE:
-            way = "rose" if delta.lower_is_better else "fell"
-            form = ".1%" if name == PASS_RATE else ".3g"
-            moved = f"{way} from {delta.baseline:{form}} to {delta.candidate:{form}}"
-            yield Finding("drop", "regression", f"{name} {moved}, more than {max_drop * 100:g}% worse.")
-
-
-def _gaps(diff: Diff) -> Iterator[Finding]:
+def gaps(diff: Diff, waived: Mapping[str, str]) -> Iterator[Finding]:
     """What keeps the two runs from being compared in full."""
     rulers, retired = diff.rulers, diff.candidate.retired
-    retire = "If that is meant, retire them with `evalkit cases retire`, or make a new baseline."
+    retire = "If the main branch added them, merge it. If they were removed on purpose, use `evalkit cases retire`."
     regrade = "Compare where the graders are at hand (--grader), or grade the baseline again with Run.grade."
     if not diff.pairs and not rulers.edited:
         yield Finding("no_shared_cases", "inconclusive", "The runs share no case. Cases are matched by id and input.")
@@ -115,7 +106,12 @@ def _gaps(diff: Diff) -> Iterator[Finding]:
         yield Finding("no_shared_scores", "inconclusive", "No case was graded in both runs by the same grader.")
     for rule, ids, what, cure in (
         ("removed", [i for i in diff.removed if i not in retired], "Gone from the set", retire),
-        ("other_input", [i for i in rulers.other_input if i not in retired], "Given another input", retire),
+        (
+            "other_input",
+            [i for i in rulers.other_input if i not in retired],
+            "Given another input",
+            "The old answers say nothing about it.",
+        ),
         ("edited", rulers.edited, "Given another reference", regrade),
         (
             "ungraded",
@@ -124,8 +120,9 @@ def _gaps(diff: Diff) -> Iterator[Finding]:
             "See the run's errors, then resume it.",
         ),
     ):
-        if ids:
-            yield Finding(rule, "inconclusive", f"{what}: {count(len(ids), 'case')} ({some(ids)}). {cure}", ids)
+        if left := [i for i in ids if i not in waived]:
+            yield Finding(rule, "inconclusive", f"{what}: {count(len(left), 'case')} ({some(left)}). {cure}", left)
+        yield from (Finding(rule, "note", f"{what}: {i}.", [i], "waived", waived[i]) for i in ids if i in waived)
     if unlike := [*rulers.changed, *rulers.new, *rulers.dropped]:
         yield Finding("ruler", "inconclusive", f"The ruler changed for {some(unlike)}: not compared. {regrade}")
     if gone := [i for i in (*diff.removed, *rulers.other_input) if i in retired]:

@@ -1,67 +1,148 @@
-"""The commands that set a run against a baseline: compare and gate."""
+"""The commands around a baseline: compare, gate, approve, flaky and cases accept."""
 
 from __future__ import annotations
 
 import sys
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from evalkit.cli.common import Everything, Graders, Json, JudgeModel, StorePath, as_number, assignments, emit
+from evalkit.cli import cases as upkeep
+from evalkit.cli.common import Everything, Graders, Json, JudgeModel, StorePath, Suite, as_number, assignments, emit
+from evalkit.errors import InputError
 
 if TYPE_CHECKING:
     from evalkit.api.comparisons import Comparison
 
-Baseline = Annotated[str, typer.Argument(help="A run's name, id, id prefix or exported file.")]
-Candidate = Annotated[str, typer.Argument(help="The run to judge.")]
-MaxDrop = Annotated[float, typer.Option(help="The share by which a metric may fall.")]
+Runs = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[[BASELINE] RUN]",
+        help="Each a name, id, id prefix or exported file. By default the approved baseline, and the latest run.",
+    ),
+]
+MaxDrop = Annotated[float | None, typer.Option(help="The share by which a metric may fall. By default 0.05.")]
 Floors = Annotated[list[str] | None, typer.Option("--floor", help="CATEGORY=RATE, a category's lowest pass rate.")]
+By = Annotated[str | None, typer.Option(help="Who decided. By default git's user.name.")]
 
 
 def floors_of(texts: list[str] | None) -> dict[str, float]:
     return {name: as_number("--floor", rate) for name, rate in assignments("--floor", texts).items()}
 
 
-def _compared(baseline: str, candidate: str, graders: Any, judge_model: Any, store: Any) -> Comparison:
+def _drops_of(texts: list[str] | None) -> dict[str, float]:
+    parts = (text.rpartition("=") for text in texts or ())
+    return {name or "default": as_number("--max-drop", share) for name, _, share in parts}
+
+
+def _compared(runs: list[str] | None, graders: Any, judge_model: Any, suite: str | None, store: Any) -> Comparison:
     from evalkit.api.comparisons import compare
+    from evalkit.api.runs import get
     from evalkit.graders import by_name
 
+    runs = ["latest"] if runs in (None, [], ["baseline"]) else runs or []
+    if len(runs) > 2:
+        raise InputError(f"Give a baseline and a run, or just a run, not {len(runs)} runs.")
     chosen = [by_name(name, model=judge_model) for name in graders] if graders else None
-    return compare(baseline, candidate, graders=chosen, store=store)
+    candidate = get(runs[-1], suite=suite, store=store)
+    return compare(runs[0] if len(runs) == 2 else "baseline", candidate, graders=chosen)
 
 
 def compare(
-    baseline: Baseline,
-    candidate: Candidate = "latest",
+    runs: Runs = None,
     graders: Graders = None,
     judge_model: JudgeModel = None,
     everything: Everything = False,
+    suite: Suite = None,
     store: StorePath = None,
     as_json: Json = False,
 ) -> None:
     """Show what broke and what got fixed between two runs."""
-    comparison = _compared(baseline, candidate, graders, judge_model, store)
+    with redirect_stdout(sys.stderr):  # what a grader prints must not land in the JSON
+        comparison = _compared(runs, graders, judge_model, suite, store)
     if everything:
         comparison._most = sys.maxsize
     emit(comparison, as_json)
 
 
 def gate(
-    baseline: Baseline,
-    candidate: Candidate = "latest",
-    max_drop: MaxDrop = 0.05,
+    runs: Runs = None,
+    max_drop: Annotated[
+        list[str] | None, typer.Option(help="The share by which metrics may worsen (0.05), or METRIC=SHARE for one.")
+    ] = None,
     floors: Floors = None,
+    confirm: Annotated[bool, typer.Option(help="Re-run the suspects, to tell a regression from noise.")] = False,
+    target: Annotated[str | None, typer.Option(help="To confirm with: module:function, or a target's name.")] = None,
+    max_reruns: Annotated[int | None, typer.Option(help="The most re-runs of this run.")] = None,
+    require_calibrated: Annotated[bool | None, typer.Option(help="Exit 3 unless every judge is trusted.")] = None,
     graders: Graders = None,
     judge_model: JudgeModel = None,
+    suite: Suite = None,
     store: StorePath = None,
     as_json: Json = False,
 ) -> None:
     """Exit 0 if a run passes, 1 on a regression, 3 if that cannot be told."""
-    verdict = _compared(baseline, candidate, graders, judge_model, store).gate(
-        max_drop=max_drop, floors=floors_of(floors)
-    )
+    with redirect_stdout(sys.stderr):
+        verdict = _compared(runs, graders, judge_model, suite, store).gate(
+            max_drop=_drops_of(max_drop) or None,
+            floors=floors_of(floors) or None,
+            confirm=confirm,
+            target=target,
+            max_reruns=max_reruns,
+            require_calibrated=require_calibrated,
+        )
     emit(verdict, as_json)
     raise typer.Exit(verdict.exit_code)
 
 
-COMMANDS = (compare, gate)
+def approve(
+    run: Annotated[str | None, typer.Argument(help="By default the latest run; with --undo, the baseline.")] = None,
+    reason: Annotated[str | None, typer.Option(help="Why, for the record.")] = None,
+    by: By = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Take the approval back.")] = False,
+    listing: Annotated[bool, typer.Option("--list", help="Only show who approved what.")] = False,
+    suite: Suite = None,
+    store: StorePath = None,
+    as_json: Json = False,
+) -> None:
+    """Make a run the baseline of its suite and target."""
+    from evalkit.api.approvals import baselines
+    from evalkit.api.runs import get
+
+    if listing:
+        return emit(baselines(suite, store=store), as_json)
+    found = get(run or ("baseline" if undo else "latest"), suite=suite, store=store)
+    return emit(found.approve(reason, by=by, undo=undo), as_json)
+
+
+def flaky(
+    run: Annotated[str, typer.Argument(help="A run with repeats.")] = "latest",
+    k: Annotated[int | None, typer.Option("--k", "-k", help="By default, the run's repeats.")] = None,
+    suite: Suite = None,
+    store: StorePath = None,
+    as_json: Json = False,
+) -> None:
+    """Show pass@k, pass^k, the flaky cases, and the smallest drop that the suite can detect."""
+    from evalkit.api.runs import get
+
+    emit(get(run, suite=suite, store=store).flakiness(k), as_json)
+
+
+@upkeep.app.command()
+def accept(
+    cases: Annotated[list[str], typer.Argument(help="The ids of the cases that may regress.")],
+    reason: Annotated[str, typer.Option(help="Why, for whoever reviews the change.")],
+    baseline: Annotated[str | None, typer.Option(help="As the verdict names it. By default the approved one.")] = None,
+    by: By = None,
+    suite: Suite = None,
+    store: StorePath = None,
+    as_json: Json = False,
+) -> None:
+    """Accept a regression, in a waiver to commit with the change."""
+    from evalkit.api.approvals import accept_case
+
+    emit(accept_case(cases, reason, baseline=baseline, suite=suite, by=by, store=store), as_json)
+
+
+COMMANDS = (compare, gate, approve, flaky)

@@ -45,6 +45,19 @@ def flip_decision(reruns: Iterable[bool]) -> Literal["confirmed", "dismissed", "
     return "unconfirmed"
 
 
+def flip_calls(reruns: Sequence[bool]) -> tuple[int, int]:
+    """The fewest further re-runs that could settle a flipped case, and how many would confirm it.
+
+    >>> flip_calls([]), flip_calls([False] * 8), flip_calls([True, False]), flip_calls([True, True])
+    ((2, 9), (1, 1), (1, 13), (0, 0))
+    """
+    if flip_decision(reruns) != "unconfirmed":
+        return 0, 0
+    passes = sum(reruns)
+    to_confirm = (14 if passes else 9) - (len(reruns) - passes)
+    return min(2 - passes, to_confirm), to_confirm
+
+
 def count_p(b: int, baseline_trials: Iterable[int]) -> float:
     """The chance that `b` or more lone failures fall on the candidate if nothing changed.
 

@@ -1,26 +1,113 @@
-"""Presents the gate's verdict."""
+"""Presents the gate's verdict: what blocks, what was let through and why, and what to do next."""
 
 from __future__ import annotations
 
-from evalkit.analysis.findings import Finding, status
-from evalkit.views.blocks import Banner, Block, Text
+import shlex
+from collections import Counter
+from dataclasses import dataclass, field
+
+from evalkit.analysis.findings import Finding, count, some, status
+from evalkit.analysis.standing import Standing
+from evalkit.analysis.suspects import ONE_TRIAL
+from evalkit.analysis.tallies import detail
+from evalkit.store.results import Results
+from evalkit.views.blocks import Banner, Block, Cell, Table, Text, clip, dollars
 
 _TONES = {"pass": "good", "regression": "bad", "inconclusive": "warn", "note": "muted"}
-_SENTENCES = {
-    "pass": "Gate: pass",
-    "regression": "Gate: regression",
-    "inconclusive": "Gate: inconclusive",
-}
+_STATES = {"confirmed": "bad", "unconfirmed": "warn", "dismissed": "good", "waived": "warn"}
+_WAIVABLE = ("broke", "count", "drop", "other_input", "removed", "edited", "ungraded")
+MOST = 10
 
 
-def verdict_blocks(findings: list[Finding], subject: str, most: int = 10) -> list[Block]:
-    outcome = status(findings)
-    blocks: list[Block] = [Banner(_SENTENCES[outcome], _TONES[outcome], subject)]
-    by_rule: dict[tuple[str, str], list[Finding]] = {}
-    for finding in findings:
-        by_rule.setdefault((finding.rule, finding.effect), []).append(finding)
-    for (_, effect), alike in by_rule.items():
-        blocks += [Text(f"• {finding.message}", _TONES[effect]) for finding in alike[:most]]
-        if len(alike) > most:
-            blocks.append(Text(f"• {len(alike) - most:,} more like these.", _TONES[effect]))
+@dataclass
+class Grounds:
+    """What a verdict rests on, beside its findings."""
+
+    candidate: Results
+    judges: list[Standing]
+    baseline: Results | None = None
+    sources: dict[str, str] = field(default_factory=dict)  # the run that a waiver of each case must name
+    waived: set[str] = field(default_factory=set)
+    lapsed: set[str] = field(default_factory=set)
+    stopped: str | None = None  # why confirming could not be finished
+    hint: str | None = None
+    made: int = 0
+    reused: int = 0
+    cost_usd: float = 0.0
+
+
+def verdict_blocks(findings: list[Finding], grounds: Grounds) -> list[Block]:
+    outcome, new = status(findings), grounds.candidate.info
+    old = grounds.baseline and grounds.baseline.info
+    against = f"against {old.name} ({old.id})" if old else "on its own"
+    blocks: list[Block] = [Banner(f"Gate: {outcome}", _TONES[outcome], f"{new.name} ({new.id}) {against}")]
+    blocks += _table("Blocking", [f for f in findings if f.effect == "regression"], grounds.candidate)
+    blocks += [Text(f"• {f.message}", "warn") for f in findings if f.effect == "inconclusive"]
+    blocks += _table("Let through", [f for f in findings if f.effect == "note" and f.state], grounds.candidate)
+    blocks += [Text(line) for line in advice(findings, grounds)]
+    blocks += [Text(f.message, "muted") for f in findings if f.effect == "note" and not f.state]
+    if grounds.made or grounds.reused:
+        counts = [f"{grounds.made:,} made now"] * bool(grounds.made)
+        counts += [f"{grounds.reused:,} reused from an earlier gate"] * bool(grounds.reused)
+        counts += [f"costing {dollars(grounds.cost_usd)}"] * bool(grounds.cost_usd)
+        blocks.append(Text(f"Re-runs: {', '.join(counts)}. They change none of the run's scores.", "muted"))
+    alike: dict[tuple[str, str], list[str]] = {}
+    for judge in grounds.judges:
+        alike.setdefault((judge.verdict, judge.sentence), []).append(judge.metric)
+    for (verdict, sentence), metrics in alike.items():
+        tone = "warn" if verdict == "not trusted" else "muted"
+        blocks.append(Text(f"Judge of {', '.join(metrics)}. {sentence}", tone))
     return blocks
+
+
+def _table(title: str, findings: list[Finding], candidate: Results) -> list[Block]:
+    """Every finding about the whole run, and the first few about one case."""
+    whole = [f for f in findings if f.rule in ("count", "drop", "floor") and f.state != "waived"]
+    single = [f for f in findings if f.rule not in ("count", "drop", "floor") or f.state == "waived"]
+    single.sort(key=lambda f: (f.rule != "safety", f.state != "confirmed"))
+    rows: list[list[object]] = []
+    for finding in (*single[:MOST], *whole):
+        what = finding.message
+        if finding.rule in ("broke", "safety"):
+            case = detail(candidate, finding.cases[0])
+            lead = f"{case.id} {'failed' if finding.state == 'dismissed' else 'regressed'}."
+            what = f"{finding.message if finding.rule == 'safety' else lead} {clip(case.why, 200)}"
+        elif finding.rule == "drop" and finding.state != "waived" and finding.cases:
+            what += f" Most of all in {some(finding.cases, 3)}."
+        rows.append([Cell(finding.state or "", tone=_STATES.get(finding.state or "")), what, finding.evidence])
+    states = ", ".join(f"{n:,} {state}" for state, n in Counter(f.state for f in single[MOST:]).items())
+    more = f"Also {states}: {some([f.cases[0] for f in single[MOST:]], 2 * MOST)}." * bool(states)
+    return [Table(["state", "finding", "evidence"], rows, title, ["finding", "evidence"], more=more)] if rows else []
+
+
+def advice(findings: list[Finding], grounds: Grounds) -> list[str]:
+    lines = [grounds.hint] if grounds.hint else []
+    blocking = [finding for finding in findings if finding.effect != "note"]
+    if unconfirmed := sum(finding.state == "unconfirmed" for finding in blocking):
+        stands = f"{count(unconfirmed, 'unconfirmed finding')} may be noise, but block{'s' * (unconfirmed == 1)}"
+        if grounds.stopped:
+            lines.append(f"{stands}, as {grounds.stopped}")
+        else:
+            lines.append(f"{stands}. To re-run the suspects, use gate(confirm=True) or `evalkit gate --confirm`.")
+    if lucky := [finding.cases[0] for finding in blocking if ONE_TRIAL in finding.message]:
+        lines.append(f"{some(lucky)}: {ONE_TRIAL}")
+    unsafe = [finding.cases[0] for finding in blocking if finding.rule == "safety" and finding.state]
+    if refused := [case_id for case_id in unsafe if case_id in grounds.waived]:
+        lines.append(f"A waiver does not cover a safety case's failure: {some(refused)}.")
+    # A drop may come from the broken cases alone, so its other cases are offered only once those are dealt with.
+    waivable = [finding for finding in blocking if finding.rule in _WAIVABLE]
+    waivable = [finding for finding in waivable if finding.rule not in ("count", "drop")] or waivable
+    cases = list(dict.fromkeys(i for finding in waivable for i in finding.cases if i not in unsafe))
+    if lapsed := [case_id for case_id in cases if case_id in grounds.lapsed]:
+        lines.append(f"The waiver of {some(lapsed)} has lapsed: it was written for another baseline.")
+    by_source: dict[str, list[str]] = {}
+    for case_id in cases[: 2 * MOST]:
+        by_source.setdefault(grounds.sources[case_id], []).append(case_id)
+    if by_source:
+        first = f" (these are the first {2 * MOST} of {len(cases):,} cases)" * (len(cases) > 2 * MOST)
+        lines.append(f"If this change is meant, write a waiver and commit it with the change{first}:")
+    for source, ids in by_source.items():
+        options, named = f'--baseline {source} --reason "..."', shlex.join(ids)
+        order = f"{options} -- {named}" if any(i.startswith("-") for i in ids) else f"{named} {options}"
+        lines.append(f"  evalkit cases accept {order}")
+    return lines

@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from evalkit.analysis.differences import Diff
-from evalkit.analysis.rulers import rulers
+from evalkit.analysis.rulers import Rulers, rulers
 from evalkit.engine.callees import Callee
 from evalkit.errors import InputError
 from evalkit.store.folder import Store
-from evalkit.store.results import Results
+from evalkit.store.results import Results, RunInfo
+from evalkit.workflows.baselines import baseline_for, no_baseline
+from evalkit.workflows.config import load_config
 from evalkit.workflows.grading import graded_like
-from evalkit.workflows.running import Options, at_hand
+from evalkit.workflows.running import Options, at_hand, named_graders
+
+
+class Compared(Diff):
+    """A comparison that remembers the graders that it was given, since re-runs need them too."""
+
+    def __init__(self, baseline: Results, candidate: Results, regraded: Rulers | None, given: list[Callee]) -> None:
+        super().__init__(baseline, candidate, regraded)
+        self.given = given
 
 
 def check_baseline(baseline: Results) -> None:
@@ -18,18 +30,49 @@ def check_baseline(baseline: Results) -> None:
         raise InputError(f"Run {info.name} ({info.id}) is unfinished, so it cannot be a baseline. Resume it first.")
 
 
+def own_graders(info: RunInfo, given: list[Callee] | None = None) -> list[Callee] | None:
+    """The very graders that scored a run, if all are at hand: given, from this process, or in evalkit.toml."""
+
+    def sources() -> Iterator[list[Callee]]:
+        yield given or []
+        yield from (live.graders for run_id in (info.id, info.outputs_id) if (live := at_hand(run_id)))
+        yield named_graders(load_config().graders() or [])
+
+    recorded = {metric.grader for metric in info.metrics.values() if metric.source == "recorded"}
+    wanted = [(name, ruler) for name, ruler in info.graders.items() if name not in recorded]
+    found: dict[tuple[str, str], Callee] = {}
+    for graders in sources():
+        found = {(grader.name, grader.fingerprint): grader for grader in graders} | found
+        if all(key in found for key in wanted):
+            return [found[key] for key in wanted]
+    return None
+
+
+def _fitted(store: Store, baseline: Results, candidate: RunInfo) -> Results:
+    """`"baseline"` means the one of the candidate's own target, and never holds the candidate's own trials."""
+    old, made_of = baseline.info, baseline.info.summary.get("baseline")
+    target_name = candidate.target_name or old.target_name
+    if not made_of or (target_name == old.target_name and candidate.outputs_id not in made_of["pooled"]):
+        return baseline
+    if fitted := baseline_for(store, old.suite, target_name, without=candidate.outputs_id):
+        return fitted
+    raise InputError(no_baseline(old.suite, target_name))
+
+
 def compare_results(store: Store, baseline: Results, candidate: Results, graders: list[Callee] | None = None) -> Diff:
     """`graders` that are not the candidate's own grade both runs."""
+    baseline = _fitted(store, baseline, candidate.info)
     check_baseline(baseline)
     live = at_hand(candidate.info.id)
     options = live.options if live else Options()
     if graders is not None and any(candidate.info.graders.get(g.name) != g.fingerprint for g in graders):
         candidate = graded_like(store, candidate, graders, {}, options)
-    graders = live.graders if graders is None and live else graders
     was = rulers(baseline, candidate)
+    if was.differ and graders is None:
+        graders = own_graders(candidate.info) or (live.graders if live else None)
     if not graders or not was.differ:
-        return Diff(baseline, candidate)
+        return Compared(baseline, candidate, None, graders or [])
     # Recorded scores were made against the old reference and cannot be made again, so those cases stay unlike.
     recorded = any(metric.source == "recorded" for metric in baseline.info.metrics.values())
     edited = {} if recorded else {case_id: candidate.cases[case_id] for case_id in was.edited}
-    return Diff(graded_like(store, baseline, graders, edited, options), candidate, regraded=was)
+    return Compared(graded_like(store, baseline, graders, edited, options), candidate, was, graders)

@@ -1,4 +1,4 @@
-"""Finds the run that a user means: by name, id, id prefix, `latest` or an exported file."""
+"""Finds the run that a user means: by name, id, id prefix, `latest`, `baseline` or an exported file."""
 
 from __future__ import annotations
 
@@ -10,10 +10,13 @@ from evalkit.records import digest
 from evalkit.store.exports import SUFFIXES, read_export
 from evalkit.store.folder import Store
 from evalkit.store.results import Results, RunInfo
+from evalkit.workflows.baselines import baseline_for, current, no_baseline
 
 
 def find(store: Store, wanted: str | os.PathLike[str], suite: str | None = None) -> Results:
     """Where several suites use a name, the run of `suite` is taken."""
+    if wanted == "baseline":
+        return _baseline(store, suite)
     path = Path(wanted)
     is_export = path.suffix.lower() in SUFFIXES
     info = None if isinstance(wanted, os.PathLike) else find_info(store, wanted, suite)
@@ -24,6 +27,16 @@ def find(store: Store, wanted: str | os.PathLike[str], suite: str | None = None)
     if is_export or isinstance(wanted, os.PathLike):
         raise InputError(f"There is no exported run at {path.resolve()}. Check the path, or make it with --out.")
     raise unknown_run(store, wanted)
+
+
+def _baseline(store: Store, suite: str | None) -> Results:
+    """Where several suites or targets have one, the baseline of the newest run that has one is meant."""
+    keys = [(approval.suite, approval.target_name) for approval in current(store, suite)]
+    newest = ((info.suite, info.target_name) for info in map(store.info, reversed(store.entries())))
+    key = next((key for key in newest if key in keys), keys[0]) if len(keys) > 1 else next(iter(keys), None)
+    if key and (results := baseline_for(store, *key)):
+        return results
+    raise InputError(no_baseline(suite))
 
 
 def find_info(store: Store, wanted: str, suite: str | None = None, *, finished: bool = True) -> RunInfo | None:
@@ -41,7 +54,8 @@ def find_info(store: Store, wanted: str, suite: str | None = None, *, finished: 
     if best:
         return best[1]
     if wanted == "latest":
-        return store.info(entries[-1]) if entries else None
+        newest = (info for info in map(store.info, reversed(entries)) if suite in (None, info.suite))
+        return next(newest, store.info(entries[-1])) if entries else None
     matches = [entry for entry in entries if wanted and entry.id.startswith(wanted)]
     if len(matches) > 1:
         ids = ", ".join(entry.id for entry in matches[:5])

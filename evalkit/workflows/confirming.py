@@ -1,0 +1,193 @@
+"""Re-runs the gate's suspects, past every cache. Re-runs are kept beside the run, and never among its scores."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from evalkit.analysis.differences import Diff
+from evalkit.analysis.suspects import Reruns, Suspects
+from evalkit.analysis.tallies import Tally
+from evalkit.engine.callees import Callee, as_target
+from evalkit.engine.driving import drive
+from evalkit.engine.loop import RunLoop
+from evalkit.fingerprints import import_function
+from evalkit.records import digest
+from evalkit.redaction import redact_error, remember_environment
+from evalkit.stats.noise import MEAN_TRIALS, flip_calls
+from evalkit.store.folder import Store
+from evalkit.store.ledger import Ledger
+from evalkit.store.results import PROVIDER_FAILURES, trial_passed
+from evalkit.targets.templates import read_prompt
+from evalkit.workflows.comparing import own_graders
+from evalkit.workflows.config import load_config
+from evalkit.workflows.pooling import reruns_log
+from evalkit.workflows.provenance import provenance
+from evalkit.workflows.running import Options, at_hand
+
+FLIP_ROOM = 150  # re-runs allowed for flipped cases by default, beyond what the mean rule needs
+FRUITLESS = 3  # re-runs of one case that may end with no verdict before a gate gives it up
+PROMPT_SUFFIXES = (".txt", ".md", ".j2", ".jinja", ".jinja2", ".prompt", ".yaml", ".yml")
+
+
+class Confirmation:
+    """The stored re-runs of a comparison's candidate. `made` counts the calls of this gate, `reused` earlier ones."""
+
+    def __init__(self, store: Store, diff: Diff) -> None:
+        self.store, self.diff, self.info = store, diff, diff.candidate.info
+        self.reruns, self.made, self.reused, self.cost_usd = Reruns(), 0, 0, 0.0
+        self._ruler = digest(self.info.graders)
+        self._trials, self._fruitless = Counter[str](), Counter[str]()
+        self._last_call = self.info.finished_at or self.info.started_at
+        for record in store.log(reruns_log(self.info)):
+            self._last_call = max(self._last_call, datetime.fromisoformat(record["at"]))
+            if record["ruler"] == self._ruler:
+                self.reused += self._take(record)
+
+    def _take(self, record: dict[str, Any]) -> bool:
+        """Whether a re-run is evidence, which an outage or a grader's failure is not."""
+        output, alike = record["output"], self.diff.rulers.alike
+        case_id, failure = output["case_id"], output.get("error_kind")
+        scores = [row for row in record["scores"] if row["metric"] in (*alike, None)]
+        self._trials[case_id] += 1
+        self.cost_usd += sum(row.get("cost_usd") or 0 for row in (output, *record["scores"]))
+        own = self.diff.after[case_id]
+        if failure in PROVIDER_FAILURES or any(row["status"] == "error" for row in scores):
+            return False
+        case = getattr(self.reruns, record["rule"]).setdefault(case_id, Tally(own.category, own.safety))
+        case.verdicts.append(trial_passed(failure, own.safety, ((row["status"], row.get("passed")) for row in scores)))
+        case.failures.append(failure)
+        for row in scores:
+            if row["status"] == "ok":
+                case.values.setdefault(row["metric"], []).append(row["value"])
+        return True
+
+    def confirm(
+        self, suspects: Suspects, target: Callable[..., Any] | str | None, given: list[Callee], most: int | None
+    ) -> str | None:
+        """Re-run until every suspect is settled. Gives the reason, with its cure, if that could not be done."""
+        if not self._unsettled(suspects):
+            return None
+        live = at_hand(self.info.outputs_id)
+        if self.info.ingested:
+            return "these outputs were made elsewhere. Ingest several trials of each case, to let those be evidence."
+        callee = live.target if live and target is None else _target(target or self.info.target_name)
+        if callee is None:
+            return "the run's target is not at hand. Give it with target= (--target), or run again."
+        if change := self._changed(callee, same_process=live is not None):
+            return f"the target has changed since the run ({change}). Put it back, or make a new run."
+        graders = own_graders(self.info, given)
+        if graders is None:
+            return "the run's graders are not at hand. Give them with graders= (--grader), or run again."
+        remember_environment()
+        most = (MEAN_TRIALS - 1) * len(self.diff.pairs) + FLIP_ROOM if most is None else most
+        options = replace(live.options if live else Options(), cache=False, cache_target=False)
+        ran_for = ((self.info.finished_at or self.info.started_at) - self.info.started_at).total_seconds()
+        began = monotonic() - ran_for
+        while batch := self._next(suspects, most - self.reused - self.made):
+            # The run's own limits hold for it and its re-runs together.
+            minutes = options.max_minutes and options.max_minutes - (monotonic() - began) / 60
+            money = options.max_cost and options.max_cost - (self.info.summary.get("cost_usd") or 0) - self.cost_usd
+            for name, left in (("max_minutes", minutes), ("max_cost", money)):
+                if left is not None and left <= 0:
+                    return f"the run and its re-runs reached {name}. Raise it, and run again."
+            if stop := self._call(batch, callee, graders, replace(options, max_minutes=minutes, max_cost=money)):
+                return stop
+        if not (left_over := self._unsettled(suspects)):
+            return None
+        if any(self._fruitless[case_id] >= FRUITLESS for case_id in left_over):
+            return "a grader kept failing on the re-runs, which is no evidence. Confirm again when it works."
+        return f"it takes more than the {most:,} re-runs allowed. Raise max_reruns (--max-reruns)."
+
+    def _unsettled(self, suspects: Suspects) -> list[str]:
+        flips = [case_id for case_id in suspects.flips if flip_calls(suspects.later_trials(case_id))[0]]
+        return flips + [case_id for metric in suspects.drops for case_id in suspects.lacking(metric)]
+
+    def _next(self, suspects: Suspects, room: int) -> list[tuple[str, str]]:
+        """A rule and a case for each call of the next round. Nothing is begun that there is no room to finish."""
+        batch = []
+        for case_id in suspects.flips:
+            at_least, to_confirm = flip_calls(suspects.later_trials(case_id))
+            if to_confirm <= room and self._fruitless[case_id] < FRUITLESS:
+                batch += [("flip", case_id)] * at_least
+                room -= to_confirm
+        lacking = Counter[str]()
+        for metric in suspects.drops:
+            lacking |= Counter(suspects.lacking(metric))
+        if lacking.total() <= room and all(self._fruitless[case_id] < FRUITLESS for case_id in lacking):
+            batch += [("mean", case_id) for case_id in lacking.elements()]
+        return batch
+
+    def _call(
+        self, batch: list[tuple[str, str]], target: Callee, graders: list[Callee], options: Options
+    ) -> str | None:
+        cases, rules, taken = self.diff.candidate.cases, {}, self._trials.copy()
+        for rule, case_id in batch:
+            rules[case_id, self.info.repeats + taken[case_id]] = rule
+            taken[case_id] += 1
+        ledger = Ledger(self.info.metrics.values())
+        loop = RunLoop(options.plan(self.store, [(cases[i], trial) for i, trial in rules], target, graders), ledger)
+        try:
+            drive(loop, "confirming", options.progress)
+        finally:  # calls that were paid for are kept, also after an interrupt
+            records: list[dict[str, Any]] = []
+            for key, rule in rules.items():
+                output, graded = ledger.outputs.get(key), [ledger.scores.get((*key, g.name)) for g in graders]
+                if output and (output["status"] != "ok" or None not in graded):
+                    scores = [row for rows in graded for row in rows or ()]
+                    records.append({"rule": rule, "ruler": self._ruler, "output": output, "scores": scores})
+            self.store.append(reruns_log(self.info), records)
+        for record in records:
+            self.made += 1
+            self._fruitless[record["output"]["case_id"]] += not self._take(record)
+        if loop.stop_reason:
+            return f"the re-runs stopped: {redact_error(loop.stop_reason).rstrip('.')}."
+        if any(record["output"].get("error_kind") in PROVIDER_FAILURES for record in records):
+            return "the re-runs met a provider's outage, which is no evidence. Confirm again when it is over."
+        return None
+
+    def _changed(self, target: Callee, *, same_process: bool) -> str | None:
+        """What shows that re-runs would not try the application that the run tried."""
+        was = self.info.target
+        if as_target(target.function).fingerprint != was.get("fingerprint"):
+            return "its code or settings differ"
+        for file in target.spec.files:
+            if not Path(file).is_file() or read_prompt(Path(file))[0] not in target.spec.config.values():
+                return f"{file} was edited"
+        for file, text_hash in target.spec.config.get("scripts", {}).items():
+            if Path(file).is_file() and digest(Path(file).read_text(errors="replace")) != text_hash:
+                return f"{file} was edited"
+        if not same_process and self.info.commit_sha:
+            here = provenance()
+            if here["commit_sha"] != self.info.commit_sha or (here["dirty"] and not self.info.dirty):
+                return f"this checkout is not as it was at commit {self.info.commit_sha[:7]}"
+            if not here["dirty"] and not self.info.dirty:
+                return None  # a fresh clone's files are all newer than the run
+        edited = (file for file in _files_named(target) if os.path.getmtime(file) > self._last_call.timestamp())
+        return next((f"{file} was edited" for file in edited), None)
+
+
+def _target(wanted: Callable[..., Any] | str | None) -> Callee | None:
+    if isinstance(wanted, str):
+        wanted = import_function(wanted) if ":" in wanted else load_config().target(wanted)
+    return None if wanted is None else as_target(wanted)
+
+
+def _files_named(target: Callee) -> Iterator[str]:
+    """Prompt files that a plain function names. It reads them itself, so its fingerprint does not cover them."""
+    function = inspect.unwrap(target.function)
+    if target.spec.kind == "function" and inspect.isfunction(function):
+        values = [*function.__code__.co_consts, *(function.__defaults__ or ())]
+        with suppress(ValueError):  # a variable of its closure is not assigned yet
+            reads = inspect.getclosurevars(function)
+            values += [*reads.globals.values(), *reads.nonlocals.values()]
+        names = (os.fspath(value) for value in values if isinstance(value, str | Path))
+        yield from (name for name in names if name.endswith(PROMPT_SUFFIXES) and os.path.isfile(name))
