@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 from statistics import fmean, stdev
 
 from evalkit.stats.intervals import TOLERANCE
@@ -15,6 +16,7 @@ from evalkit.stats.noise import fell
 CRITICAL_DROP = 0.10  # of a single run, against the baseline
 WEEKLY_DROP = 0.03
 REFERENCE_DAYS = 28
+RECOVERY_DAYS = 3
 
 
 def daily_means(days: Iterable[date], values: Iterable[float | None]) -> dict[date, float]:
@@ -30,8 +32,11 @@ def daily_means(days: Iterable[date], values: Iterable[float | None]) -> dict[da
     return {day: fmean(runs[day]) for day in sorted(runs)}
 
 
-def _window(daily: Mapping[date, float], last: date, days: int) -> list[float]:
-    return [daily[day] for back in range(days) if (day := last - timedelta(back)) in daily]
+def _windows(daily: Mapping[date, float], days: int, back: int = 0) -> Iterator[list[float]]:
+    """For each day in order, the values of the `days` calendar days that end `back` days before it."""
+    ordered = sorted(daily)
+    numbers, values = [day.toordinal() for day in ordered], [daily[day] for day in ordered]
+    return (values[bisect(numbers, n - back - days) : bisect(numbers, n - back)] for n in numbers)
 
 
 def rolling_mean(daily: Mapping[date, float], days: int = 7) -> dict[date, float]:
@@ -40,7 +45,7 @@ def rolling_mean(daily: Mapping[date, float], days: int = 7) -> dict[date, float
     >>> list(rolling_mean({date(2026, 1, 1): 1.0, date(2026, 1, 7): 0.5, date(2026, 1, 8): 0.0}).values())
     [1.0, 0.75, 0.25]
     """
-    return {day: fmean(_window(daily, day, days)) for day in sorted(daily)}
+    return dict(zip(sorted(daily), map(fmean, _windows(daily, days)), strict=True))
 
 
 def weekly_drops(
@@ -54,8 +59,7 @@ def weekly_drops(
     {datetime.date(2026, 1, 14): (1.0, 0.5)}
     """
     drops = {}
-    for day in sorted(daily):
-        earlier, later = _window(daily, day - timedelta(7), 7), _window(daily, day, 7)
+    for day, earlier, later in zip(sorted(daily), _windows(daily, 7, back=7), _windows(daily, 7), strict=True):
         if min(len(earlier), len(later)) >= 3:
             means = fmean(earlier), fmean(later)
             if fell(*means, share, lower_is_better=lower_is_better):
@@ -77,6 +81,8 @@ class Cusum:
 def cusum(daily: Mapping[date, float], *, lower_is_better: bool = False) -> Cusum | None:
     """Slow drift from the level of the first 28 values. None while there are fewer.
 
+    The sum of a long slide would take months to drain, so three values in a row at the old level clear an alarm.
+
     >>> cusum({date(2026, 1, day): 0.90 if day < 30 else 0.87 for day in range(1, 32)}).alarms
     {datetime.date(2026, 1, 31): datetime.date(2026, 1, 30)}
     """
@@ -87,12 +93,14 @@ def cusum(daily: Mapping[date, float], *, lower_is_better: bool = False) -> Cusu
     mean = fmean(reference)
     spread = max(stdev(reference), 0.005 * abs(mean))  # a deterministic suite has no spread of its own
     slack, limit = max(0.5 * spread, 0.015 * abs(mean)), 6 * spread
-    sums, alarms, total = {}, {}, 0.0
+    sums, alarms, total, good_days = {}, {}, 0.0, 0
     for day in days[REFERENCE_DAYS:]:
         if total <= TOLERANCE * limit:
             onset = day
         shortfall = daily[day] - mean if lower_is_better else mean - daily[day]
-        total = sums[day] = max(0.0, total + shortfall - slack)
+        good_days = good_days + 1 if shortfall <= slack / 2 else 0
+        recovered = good_days >= RECOVERY_DAYS and total > limit
+        total = sums[day] = 0.0 if recovered else max(0.0, total + shortfall - slack)
         if total > limit * (1 + TOLERANCE):
             alarms[day] = onset
     return Cusum(mean, slack, limit, sums, alarms)

@@ -1,4 +1,6 @@
+import runpy
 from datetime import date, timedelta
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -46,15 +48,22 @@ def test_the_weekly_rule_needs_more_than_three_percent_and_three_values_a_week()
     assert day(14) in weekly_drops(series([1.0] * 7 + [1.04] * 7), lower_is_better=True)
 
 
+def test_three_good_days_clear_the_alarm_of_a_long_slide():
+    alarms = cusum(series([0.9] * 28 + [0.8] * 40 + [0.9] * 3 + [0.88])).alarms
+    assert (min(alarms), max(alarms)) == (day(29), day(70))
+
+
 def test_simulated_suites_of_100_cases_rarely_alarm_unless_they_decline():
-    random = np.random.default_rng(0)
-    decline = 1 - 0.03 * np.clip((np.arange(118) - 27) / 42, 0, 1)
-    alarms = []
-    for _ in range(400):
-        kind = random.random(100)
-        chances = np.select([kind < 0.8, kind < 0.88], [1, 0], random.uniform(0.3, 0.9, 100))
-        steady, sliding = (series((random.random((118, 100)) < chances * f).mean(1)) for f in (1, decline[:, None]))
-        monitored_drops = [when for when in weekly_drops(steady) if when > day(28)]
-        first = min(cusum(sliding).alarms, default=date.max)
-        alarms.append([bool(cusum(steady).alarms), bool(monitored_drops), first <= day(70), first <= day(118)])
-    assert np.mean(alarms, axis=0) == approx([0.009, 0.055, 0.88, 1], abs=0.035)
+    found = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/drift.py"))["simulate"](1500)
+    expected = {
+        "no change, by night 90": (5.5, 0.9),
+        "decline, by night 42": (30, 88),
+        "decline, by night 90": (58, 100),
+    }
+    for scenario, figures in expected.items():
+        for rule, percent in zip(("week", "drift"), figures, strict=True):
+            standard_error = (percent * (100 - percent) / 1500) ** 0.5
+            assert found[scenario, rule] == approx(
+                percent, abs=3 * standard_error + (0.05 * percent if rule == "week" else 0.2)
+            )
+    assert found["no change, by night 90", "drop"] < 0.5

@@ -1,0 +1,169 @@
+"""One alert for each incident. The store's log says what is open and who was told, so what failed is sent later."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
+
+from evalkit.alerts.channels import Channel
+from evalkit.alerts.messages import Message
+from evalkit.alerts.troubles import Check, gate_check, schedule_check, series_checks
+from evalkit.analysis.findings import Finding
+from evalkit.analysis.series import all_series
+from evalkit.records import digest
+from evalkit.redaction import remember_environment
+from evalkit.store.folder import Store
+from evalkit.store.results import Results, RunInfo, now
+from evalkit.workflows.config import Config
+from evalkit.workflows.histories import timeline_of
+
+LOG = "alerts"
+
+
+@dataclass
+class Incident:
+    """`told` holds each channel with the level of what it was sent, or with `failed`."""
+
+    id: str
+    kind: str
+    subject: str
+    message: Message
+    resolution: Message | None = None
+    told: set[tuple[str, str]] = field(default_factory=set)
+
+    def owed(self) -> list[str]:
+        """The channels to tell. One that never heard of the incident is spared its end."""
+        channels = ["PagerDuty", "Slack"] if self.message.level == "critical" else ["Slack"]
+        heard = [name for name in channels if (name, self.message.level) in self.told]
+        if self.resolution:
+            # An event that seemed to fail may have arrived, and its page would stay open for ever.
+            heard = channels[:1] + heard if ("PagerDuty", "failed") in self.told and "PagerDuty" not in heard else heard
+            return [name for name in heard if (name, "resolved") not in self.told]
+        return [name for name in channels if name not in heard]
+
+
+@dataclass
+class Delivery:
+    """`status` is sent, failed, not set up or dry run."""
+
+    incident: str
+    channel: str
+    status: str
+    message: Message
+    detail: str = ""
+
+
+@dataclass
+class Round:
+    """What one call did. `standing` are the open incidents that needed no new message."""
+
+    deliveries: list[Delivery] = field(default_factory=list)
+    standing: list[Message] = field(default_factory=list)
+    watched: list[str] = field(default_factory=list)
+
+
+class Watch:
+    """In a dry run nothing is sent and nothing is recorded."""
+
+    def __init__(self, store: Store, config: Config, dry_run: bool) -> None:
+        self.store, self.config, self.dry_run = store, config, dry_run
+        self.round = Round()
+        self._incidents: dict[str, Incident] = {}
+        self._expected: dict[str, datetime] = {}
+
+    def run(self, suite: str | None, results: Results | None, findings: list[Finding] | None) -> Round:
+        from filelock import FileLock
+
+        remember_environment()
+        # Two jobs that end together must not both find the incident new.
+        with nullcontext() if self.dry_run else FileLock(self.store.root / "logs" / "alerts.lock"):
+            for record in self.store.log(LOG):
+                self._apply(record)
+            experiment = results is not None and results.info.triggered_by != "schedule"
+            checks = [] if experiment else list(self._scheduled(suite))
+            if results and findings is not None:
+                gate = gate_check(self.store, results, findings, self.config)
+                graver = (c for c in checks if c.kind in ("critical", "unfinished") and c.subject == gate.subject)
+                checks.append(replace(gate, quiet=any(check.trouble for check in graver)))
+            for check in checks:
+                self._update(check)
+            self._deliver()
+        return self.round
+
+    def _scheduled(self, suite: str | None) -> Iterator[Check]:
+        infos = self.store.infos()
+        schedules: dict[tuple[str, str | None], list[RunInfo]] = {}
+        for series in all_series(infos):
+            key = series.key
+            if key.scheduled and suite in (None, key.suite) and (self.dry_run or not series.simulated):
+                self.round.watched.append(str(key))
+                yield from series_checks(self.store, timeline_of(self.store, series, infos, self.config), self.config)
+                schedules.setdefault((key.suite, key.profile), []).extend(series.attempts)
+        hours = {name: profile.every_hours for name, profile in self.config.profiles.items() if profile.every_hours}
+        for (name, profile), runs in schedules.items():
+            if profile not in hours:
+                yield schedule_check(f"{name} {profile or 'on its schedule'}", sorted(r.started_at for r in runs), None)
+        for profile, every in hours.items():
+            starts = [run.started_at for run in infos if run.profile == profile and run.triggered_by == "schedule"]
+            if not starts and profile not in self._expected:  # one that has never run is late from now on
+                self._record(event="expected", profile=profile, at=now().isoformat(timespec="microseconds"))
+            yield schedule_check(f"profile {profile}", starts or [self._expected[profile]], every)
+
+    def _update(self, check: Check) -> None:
+        past = [i for i in self._incidents.values() if (i.kind, i.subject) == (check.kind, check.subject)]
+        current = past[-1] if past and not past[-1].resolution else None
+        if check.trouble is None:
+            if current:
+                self._record(event="resolved", id=current.id, text=check.all_clear)
+        elif current is None and not check.quiet:
+            # The id is PagerDuty's key. It comes out the same if this record is lost, and differs between projects.
+            oldest = [entry.id for entry in self.store.entries()[:1]]
+            fields = {"id": digest([check.kind, check.subject, len(past), oldest]), "kind": check.kind}
+            self._record(event="opened", **fields, subject=check.subject, message=vars(check.trouble()))
+        elif current and current.owed():
+            current.message = check.trouble()  # a late message tells how things stand now
+
+    def _record(self, **record: Any) -> None:
+        if not self.dry_run:
+            self.store.append(LOG, [record])
+        self._apply(record)
+
+    def _apply(self, record: dict[str, Any]) -> None:
+        if record["event"] == "expected":
+            self._expected[record["profile"]] = datetime.fromisoformat(record["at"])
+        elif record["event"] == "opened":
+            opened = Incident(record["id"], record["kind"], record["subject"], Message(**record["message"]))
+            self._incidents.setdefault(opened.id, opened)
+        elif incident := self._incidents.get(record["id"]):
+            if record["event"] == "resolved":
+                incident.resolution = Message("resolved", incident.message.title, record["text"])
+            else:
+                incident.told.add((record["channel"], record["level"]))
+
+    def _deliver(self) -> None:
+        settings = self.config.alerts
+        variables = {"Slack": settings.slack_webhook_env, "PagerDuty": settings.pagerduty_key_env}
+        channels = {
+            name: Channel(secret, settings.pagerduty_url if name == "PagerDuty" else None)
+            for name, variable in variables.items()
+            if (secret := os.environ.get(variable, "").strip())
+        }
+        for incident in self._incidents.values():
+            message = replace(incident.resolution or incident.message, link=settings.dashboard_url)
+            if not incident.owed() and not incident.resolution:
+                self.round.standing.append(message)
+            for name in incident.owed():
+                unset = "" if name in channels else f"{variables[name]} is not set"
+                if self.dry_run or unset:
+                    status, detail = "dry run" if self.dry_run else "not set up", unset
+                elif failure := channels[name].send(message, incident.id):
+                    status, detail = "failed", failure
+                    self._record(event="told", id=incident.id, channel=name, level="failed")
+                else:
+                    status, detail = "sent", ""
+                    self._record(event="told", id=incident.id, channel=name, level=message.level)
+                self.round.deliveries.append(Delivery(incident.id, name, status, message, detail))

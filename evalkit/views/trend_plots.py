@@ -1,0 +1,106 @@
+"""The plot of one metric over time."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from typing import Any
+
+from evalkit.analysis.alarms import averages
+from evalkit.analysis.differences import PASS_RATE
+from evalkit.analysis.trends import Timeline, Trend
+from evalkit.errors import InputError
+from evalkit.views.plots import BAD, GREY, MAIN, WARN, axes, label
+
+MOST_LABELS = 12
+# A format for each span of ticks, from years down to seconds.
+_DATES: dict[str, Any] = {
+    "formats": ["%Y", "%b", "%b %d", "%H:%M", "%H:%M", "%H:%M:%S"],
+    "zero_formats": ["%Y", "%b %Y", "%b %d", "%b %d", "%H:%M", "%H:%M:%S"],
+    "offset_formats": ["", "", "%Y", "%Y, UTC", "%Y-%m-%d UTC", "%Y-%m-%d UTC"],
+}
+_UNITS = {"p95 latency": "seconds", "cost per query": "dollars"}
+
+
+def plot_trend(timeline: Timeline, trend: Trend, ax: Any, window: int = 7, threshold: float | None = None) -> Any:
+    from matplotlib import dates
+    from matplotlib.ticker import PercentFormatter
+
+    if not isinstance(window, int) or window < 1:
+        raise InputError(f"window is a whole number of days, such as 7, not {window!r}.")
+    if not trend.points:
+        raise InputError(f"No run has a value of {trend.metric} for {trend.category}. Name another metric.")
+    ax, watched = axes(ax, 9, 4), trend.metric in timeline.watched
+    points, critical = trend.points, timeline.drops.critical
+    times = {point.run.id: point.run.started_at for point in points}
+    few = len(points) < 15
+    ax.scatter(
+        times.values(),
+        [p.value for p in points],
+        s=30 if few else 12,
+        color=MAIN,
+        alpha=0.7 if few else 0.4,
+        linewidths=0,
+        label="runs",
+        zorder=3,
+    )
+    for stretch in trend.stretches:  # no line joins values that different rulers measured
+        days = {p.day: (p.run.started_at, mean) for p, mean in zip(stretch, averages(stretch, window), strict=True)}
+        if len(days) > 1:
+            ax.plot(*zip(*days.values(), strict=True), color=MAIN, linewidth=2, zorder=3, label=f"{window}-day average")
+        at, levels = [p.run.started_at for p in stretch], [p.baseline for p in stretch]
+        ax.step(at, levels, where="post", color=GREY, linewidth=1.2, label="baseline")
+        if watched and threshold is None:
+            limits = [level + critical * abs(level) * (1 if trend.lower_is_better else -1) for level in levels]
+            ax.step(
+                at,
+                limits,
+                where="post",
+                color=BAD,
+                linewidth=1,
+                linestyle="--",
+                label=f"critical: {critical:.0%} worse",
+            )
+    if threshold is not None:
+        ax.axhline(threshold, color=BAD, linewidth=1, linestyle="--", label="threshold")
+    for alert in trend.alerts if watched else ():
+        that_day = (point for point in points if point.day == alert.raised)
+        worst = (max if trend.lower_is_better else min)(that_day, key=lambda point: point.value)
+        colour, marker, layer = (BAD, "X", 5) if alert.level == "critical" else (WARN, "v", 4)
+        ax.scatter(
+            worst.run.started_at,
+            worst.value,
+            s=70,
+            color=colour,
+            marker=marker,
+            zorder=layer,
+            label=f"{alert.level} raised",
+        )
+    _marks(timeline, ax)
+    start, end = points[0].run.started_at, points[-1].run.started_at
+    margin = max((end - start) / 40, timedelta(seconds=3))
+    ax.set_xlim(start - margin, end + margin)
+    ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=9))
+    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, **_DATES))
+    if trend.metric in (PASS_RATE, "cache hit rate"):
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.margins(y=0.12)
+    ax.grid(axis="y", alpha=0.2)
+    ax.set_ylabel(_UNITS.get(trend.metric, ""))
+    name = label(trend.metric) + (f" in {label(trend.category)}" if trend.category else "")
+    ax.set_title(name + "  (simulated dates)" * timeline.series.simulated, loc="left")
+    ax.set_title(label(str(timeline.series.key), 70), loc="right", fontsize=8, color=GREY)
+    entries = {text: handle for handle, text in zip(*ax.get_legend_handles_labels(), strict=True)}
+    place = {"loc": "upper left", "bbox_to_anchor": (0, -0.12), "ncols": 6}
+    ax.legend(entries.values(), entries, frameon=False, fontsize=8, columnspacing=1.2, **place)
+    return ax
+
+
+def _marks(timeline: Timeline, ax: Any) -> None:
+    kinds: dict[Any, list[str]] = {}
+    for mark in timeline.marks:
+        kinds.setdefault(mark.at, []).append(mark.kind)
+    for at, names in kinds.items():
+        ax.axvline(at, color=GREY, linewidth=0.8, linestyle=":", alpha=1 if len(kinds) <= MOST_LABELS else 0.4)
+        if len(kinds) <= MOST_LABELS:
+            style = {"rotation": 90, "ha": "right", "va": "bottom", "fontsize": 8, "color": GREY}
+            ax.text(at, 0.02, f"new {', '.join(names)}", transform=ax.get_xaxis_transform(), **style)

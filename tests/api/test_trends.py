@@ -1,0 +1,239 @@
+import json
+import sys
+
+import matplotlib.pyplot as plt
+import pytest
+from pytest import approx
+
+import evalkit as ek
+from evalkit.analysis.alarms import averages
+from evalkit.store.folder import Store
+from evalkit.workflows import baselines
+from tests.support.nights import Nights, cases
+
+night = Nights()
+
+
+def spells(history, metric="pass rate", **options):
+    return [(a.level, a.rule, a.since, a.raised, a.until) for a in history.alerts(metric, past=True, **options)]
+
+
+def test_slow_drift_is_dated_explained_and_cleared(monkeypatch):
+    for day in range(1, 30):
+        night(day)
+        if day == 27:
+            assert "learning, 27/28" in ek.history()._repr_html_()
+    night(30, 13)
+    assert not ek.history().alerts()
+    night(32, 13)
+    with monkeypatch.context() as patch:
+        patch.delattr(Store, "read")  # headers are enough
+        assert spells(ek.history()) == [("warning", "drift", night.day(30), night.day(32), None)]
+        assert "since about 2026-01-30" in ek.history()._repr_html_() and len(ek.history().frame) == 31
+    night(33, 14)
+    found = ek.history().explain().to_dict()
+    assert [(case["name"], case["since"][-2:]) for case in found["cases"]] == [
+        ("c10", "30"), ("c11", "30"), ("c12", "30"), ("c13", "02"),
+    ]  # fmt: skip
+    assert [(c["name"], c["share"], c["since"]) for c in found["categories"]] == [(n, 0.5, "2026-01-30") for n in "ab"]
+    for day in (34, 35, 36):
+        night(day)
+    assert not ek.history().alerts()
+
+
+def test_averages_are_of_calendar_days_and_each_day_counts_once():
+    for day, failing in ((1, 0), (7, 10), (7.1, 30), (8, 40), (20, 5)):
+        night(day, failing)
+    (stretch,) = ek.history().timeline.trend().stretches
+    assert averages(stretch) == approx([1, 0.9, 0.9, 0.7, 0.95])
+
+
+def test_a_single_run_is_critical_only_past_ten_percent_even_on_a_good_day():
+    night(1, 0), night(2, 10), night(3, 11), night(3.1, 0)
+    assert spells(ek.history()) == [("critical", "drop", night.day(3), night.day(3), night.day(3))]
+    assert not ek.history().alerts()
+
+
+def test_a_notebook_user_sees_all_their_functions_and_where_they_changed():
+    def v1(question):
+        return "yes"
+
+    def v2(question):
+        return "no"
+
+    ek.run(cases(10), v1), ek.run(cases(10), v2)
+    history = ek.history()
+    assert list(history.frame.pass_rate) == [1, 0] and history.alerts()[0].level == "critical"
+    assert "The target went from v1 to v2" in repr(history)
+    assert list(ek.history(target="v1").frame.name) == ["v1"]
+
+
+def test_ingested_results_stand_at_their_own_dates_and_lower_can_be_better():
+    for day, harm in ((3, 0.5), (1, 0.2), (2, 0.1)):
+        rows = [{"id": i, "input": str(i), "output": "x", "harm": harm, "note": day} for i in range(5)]
+        ek.ingest(rows, name=f"log {day}", scores={"harm": {"lower_is_better": True}}, at=f"2026-01-0{day}")
+    assert list(ek.history().frame.harm) == approx([0.2, 0.1, 0.5])
+    assert spells(ek.history(), "harm") == [("critical", "drop", night.day(3), night.day(3), None)]
+    assert len(ek.history().explain().cases) == 5
+
+
+@pytest.mark.parametrize(
+    ("header", "wanted"),
+    [
+        ({"profile": "pr"}, {"profile": "pr"}),
+        ({"target_name": "staging"}, {"target": "staging"}),
+        ({"branch": "try"}, {"branch": "try"}),
+        ({"triggered_by": "notebook"}, {"scheduled": False}),
+        ({"suite": "other"}, {"suite": "other"}),
+    ],
+)
+def test_series_are_never_mixed(header, wanted):
+    night(1), night(2, 80, **header), night(3)
+    history = ek.history()
+    assert list(history.frame.pass_rate) == [0.9, 0.9] and len(history.others) == 1 and "Other series" in repr(history)
+    assert list(ek.history(**wanted).frame.pass_rate) == [0.2]
+
+
+def test_scheduled_runs_are_the_default_and_rival_targets_are_kept_apart():
+    def rival(question):
+        return "no"
+
+    for day in (1, 2, 3):
+        night(day, bot=rival), night(day + 0.1)
+    night(4, triggered_by="notebook")
+    history = ek.history()
+    assert (history.series.target, history.series.scheduled, len(history.frame)) == ("answer", True, 3)
+    assert list(ek.history(target="rival").frame.pass_rate) == [0, 0, 0]
+
+
+def test_runs_that_say_nothing_of_quality_are_left_out():
+    night(1)
+    for day, summary in enumerate(({"outages": 1}, {"replayed": 100}, {"ungraded": 21}), 2):
+        night(day, 90, summary=summary)
+    stopped = night(5, 90)
+    stopped.info.status = "unfinished"
+    stopped.store.save(stopped.results)
+    assert len(ek.history().frame) == 1 and repr(ek.history()).count("Left out") == 4
+
+
+def lenient(output):
+    return True
+
+
+def test_outputs_graded_twice_count_once():
+    night(1), night(2).grade([lenient])
+    assert list(ek.history().frame.pass_rate) == [0.9, 0.9]
+    for day in (3, 4):
+        night(day, triggered_by="notebook").grade([lenient])
+    assert list(ek.history(scheduled=False).frame.pass_rate) == [1, 1]
+
+
+def test_a_new_grader_restarts_its_own_metric_and_the_pass_rate():
+    def strict(output):
+        return False
+
+    night(1), night(2, 30), night(3, 30, graders=[ek.exact(), strict])
+    history = ek.history()
+    assert [a.metric for a in history.alerts()] == ["exact"] and history.alerts("pass rate", past=True)[0].restarted
+    assert [mark.kind for mark in history.timeline.marks] == ["judge"]
+
+
+def test_hard_new_cases_and_retired_easy_ones_are_no_decline(monkeypatch):
+    hard = [case | {"expected": "never"} for case in cases(120)[100:]]
+    night(1).approve()
+    night(2, golden=cases() + hard), night(3, golden=cases(85) + hard)
+    history = ek.history()
+    assert list(history.frame.pass_rate) == approx([0.9, 0.75, 75 / 105])
+    for category in (None, "a"):
+        (stretch,) = history.timeline.trend("exact", category).stretches
+        assert averages(stretch) == approx([p.value for p in stretch]) == [p.baseline for p in stretch]
+    with monkeypatch.context() as patch:
+        patch.delattr(Store, "read")  # the seams were kept
+        assert not ek.history().alerts(past=True)
+    night(4, 25, golden=cases(85) + hard)
+    assert ek.history().alerts()[0].reference == approx(75 / 105)
+
+
+def test_a_fall_on_the_night_that_the_set_grew_is_still_seen():
+    night(1), night(2, 30, golden=cases(110))
+    assert ek.history().alerts()[0].level == "critical"
+
+
+@pytest.mark.parametrize(("n", "stretches"), [(80, 1), (79, 2), (126, 2)])
+def test_under_four_fifths_of_shared_cases_restart(n, stretches):
+    night(1), night(2, golden=cases(n))
+    assert len(ek.history().timeline.trend().stretches) == stretches
+
+
+def test_a_person_restarts_a_trend_and_an_automatic_approval_only_moves_the_baseline():
+    first, better = night(1, 20), night(2, 0)
+    baselines.approve(better.store, better.results, None, "CI", automatic=True)
+    worse = night(3, 15)
+    trend = ek.history().timeline.trend()
+    assert len(trend.stretches) == 1 and [p.baseline for p in trend.points] == [0.8, 0.8, 1] and trend.alerts[0].active
+    worse.approve()
+    assert ek.history().timeline.trend().days == 1 and not ek.history().alerts()
+    first.approve()
+    assert ek.history().timeline.trend().days == 3
+
+
+def test_one_category_can_fall_alone():
+    night(1, 0), night(2, bot=lambda question: "no" if int(question) in range(0, 14, 2) else "yes")
+    history = ek.history()
+    assert not history.alerts() and not history.alerts(category="b") and history.alerts(category="a")
+    assert list(history.categories.query("category == 'a'").pass_rate) == [1, 0.86]
+    assert len(ek.history(category="a").explain().cases) == 7
+
+
+def test_the_plot_draws_on_the_callers_axes_and_never_joins_two_rulers():
+    def answering(model):
+        return lambda question: ek.Output("yes", model=model)
+
+    night(1, bot=answering("m-1")), night(2, bot=answering("m-2")), night(3, 50)
+    night(4, graders=[lenient]), night(5, graders=[lenient], golden=cases(101))
+    _, ax = plt.subplots()
+    assert ek.history().plot(ax=ax) is ax
+    legend = [text.get_text() for text in ax.get_legend().texts]
+    assert legend == ["runs", "7-day average", "baseline", "critical: 10% worse", "critical raised"]
+    assert [len(line.get_xdata()) for line in ax.lines if line.get_label() == "7-day average"] == [3, 2]
+    assert [text.get_text() for text in ax.texts] == ["new model", "new target", "new judge", "new set"]
+    plt.close()
+
+
+def test_mistakes_name_the_cure():
+    with pytest.raises(ek.EvalkitError, match="is empty"):
+        ek.history()
+    night(1)
+    for wrong, cure in (({"metric": "exakt"}, "'exact'"), ({"suite": "shops"}, "'shop'"), ({"category": "c"}, "a, b")):
+        with pytest.raises(ek.EvalkitError, match=cure):
+            ek.history(**wrong)
+    with pytest.raises(ek.EvalkitError, match="Name a graded metric"):
+        ek.history().explain("p95_latency_s")
+
+
+def test_the_command(cli, tmp_path, monkeypatch):
+    night(1), night(2, 30)
+    assert cli("trend", "--plot", "out/trend.png").returncode == 0 and (tmp_path / "out/trend.png").stat().st_size
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    done = cli("trend", "--explain", "--json")
+    found = json.loads(done.stdout)
+    assert found["history"]["latest"]["pass rate"] == approx({"value": 0.7, "average": 0.8, "baseline": 0.9, "days": 2})
+    assert len(found["decline"]["worse"]) == 20 and "pandas" not in done.stderr.split()
+
+
+def test_the_simulated_history_shows_a_real_slide_and_says_that_its_dates_are_simulated(tmp_path, monkeypatch):
+    from evalkit.workflows.bundled import bundled
+
+    monkeypatch.setattr(sys, "path", [str(bundled("data")), *sys.path])
+    from support_history import simulate
+
+    simulate(tmp_path / "simulated", days=2)
+    history = simulate(tmp_path / "simulated")
+    rates = list(history.frame.pass_rate)
+    assert len(rates) == 77 and rates[:35] == [97 / 120] * 35 and rates[-1] == 83 / 120
+    raised = {alert.rule: alert.raised for alert in history.alerts("pass rate")}
+    assert (raised["drop"] - raised["drift"]).days > 14
+    for shown in (history, history.explain(), ek.get("latest", store=history.store)):
+        assert "dates are simulated" in shown._repr_html_()
+    assert "simulated" in history.plot().get_title("left")
+    plt.close()

@@ -1,0 +1,40 @@
+"""Real runs at simulated dates, with a chosen share of their cases passing."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import evalkit as ek
+from evalkit.api.runs import Run
+from evalkit.store.folder import open_store
+from evalkit.workflows.running import Options, run_job
+
+START = datetime(2026, 1, 1, 2, tzinfo=UTC)
+
+
+def cases(n=100):
+    return [{"id": f"c{i}", "input": str(i), "expected": "yes", "category": "ab"[i % 2]} for i in range(n)]
+
+
+class Nights:
+    """`night(3, failing=10)` runs on the third day, and fails the first ten cases. `header` sets any of its fields."""
+
+    def __init__(self, start=START):
+        self.start = start
+
+    def day(self, number):
+        return (self.start + timedelta(number - 1)).date()
+
+    def __call__(self, day, failing=10, *, golden=None, graders=None, wrong="no", bot=None, summary=None, **header):
+        def answer(question):
+            return ek.Output(wrong if int(question) < failing else "yes", latency_s=0.1)
+
+        store = open_store()
+        options = Options(concurrency=1, progress=False)
+        job = run_job(store, ek.load(golden or cases()), bot or answer, graders or [ek.exact()], options, suite="shop")
+        when = {"started_at": self.start + timedelta(day - 1), "triggered_by": "schedule", "name": f"night-{day}"}
+        job.info = replace(job.info, **when | header)
+        results = job.run()
+        if summary:
+            results.info.summary |= summary
+            store.save(results)
+        return Run(results, store)
