@@ -1,10 +1,11 @@
-"""The commands that make a run: run and ingest."""
+"""The commands that make runs: run, ingest and matrix."""
 
 from __future__ import annotations
 
+import os
 import sys
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,17 +17,29 @@ from evalkit.cli.gating import Floors, MaxDrop, floors_of
 from evalkit.errors import InputError
 
 if TYPE_CHECKING:
+    from evalkit.api.outcomes import Outcome
     from evalkit.api.runs import Run
-    from evalkit.views.shown import Shown
 
+Cases = Annotated[
+    Path | None, typer.Argument(help="The golden set: JSON, JSONL, YAML, CSV, TSV or XLSX. By default evalkit.toml's.")
+]
 Name = Annotated[str | None, typer.Option(help="A name for the run, such as v2.")]
-Against = Annotated[str | None, typer.Option("--baseline", help="The run or exported file to gate against.")]
+Against = Annotated[
+    str | None,
+    typer.Option("--baseline", help="The run or exported file to gate against. By default the approved run."),
+]
 Out = Annotated[Path | None, typer.Option(help="Export the run: .tsv, .csv, .json or .parquet.")]
+CiOutput = Annotated[Path | None, typer.Option(help="A folder for summary.md, junit.xml and result.json.")]
+TriggeredBy = Annotated[str | None, typer.Option(help="What set the run off. Give schedule from cron.")]
+Repeats = Annotated[int | None, typer.Option(help="Trials of each case.")]
 
 
 def run(
-    cases: Annotated[Path, typer.Argument(help="The golden set: JSON, JSONL, YAML, CSV, TSV or XLSX.")],
-    target: Annotated[str | None, typer.Option(help="A function: module:function or file.py:function.")] = None,
+    cases: Cases = None,
+    profile: Annotated[str | None, typer.Option(help="A profile of evalkit.toml. Other options override it.")] = None,
+    target: Annotated[
+        str | None, typer.Option(help="module:function, file.py:function, or a target of evalkit.toml.")
+    ] = None,
     shell: Annotated[str | None, typer.Option(help="A command that reads the input and prints the answer.")] = None,
     model: Annotated[str | None, typer.Option(help="A chat model, such as gpt-4o-mini or azure:DEPLOYMENT.")] = None,
     prompt: Annotated[Path | None, typer.Option(help="The prompt file, for --shell or --model.")] = None,
@@ -34,66 +47,57 @@ def run(
     judge_model: JudgeModel = None,
     name: Name = None,
     baseline: Against = None,
+    confirm: Annotated[
+        bool | None,
+        typer.Option("--confirm/--no-confirm", help="Run suspect cases again to rule out noise. On by default."),
+    ] = None,
     out: Out = None,
+    ci_output: CiOutput = None,
     resume: Annotated[str | None, typer.Option(help="A stopped run to finish.")] = None,
-    repeats: Annotated[int, typer.Option(help="Trials of each case.")] = 1,
+    repeats: Repeats = None,
     concurrency: Annotated[int | None, typer.Option(help="Calls in flight. By default it adapts.")] = None,
     rpm: Annotated[float | None, typer.Option(help="Requests a minute for each model.")] = None,
     timeout: Annotated[float | None, typer.Option(help="Seconds for one call.")] = None,
     max_cost: Annotated[float | None, typer.Option(help="Stop at this many dollars.")] = None,
     max_minutes: Annotated[float | None, typer.Option(help="Stop after this long.")] = None,
     cache: Annotated[bool, typer.Option(help="Reuse judge and embedding calls.")] = True,
-    max_drop: MaxDrop = 0.05,
+    max_drop: MaxDrop = None,
     floors: Floors = None,
+    triggered_by: TriggeredBy = None,
     columns: Columns = None,
     suite: Suite = None,
     store: StorePath = None,
     as_json: Json = False,
 ) -> None:
     """Run a golden set, show its scoreboard, and gate it."""
-    dataset = ek.load(cases, columns=assignments("--column", columns) or None)
-    options: dict[str, Any] = {
-        "concurrency": concurrency,
-        "rpm": rpm,
-        "timeout": timeout,
-        "cache": cache,
-        "repeats": repeats,
-    }
-    options |= {"max_cost": max_cost, "max_minutes": max_minutes}
-
-    def make() -> Run:
-        function = _target(target, shell, model, prompt)
-        called = name or (out.stem if out else None)
-        return ek.run(
-            dataset,
-            function,
-            graders,
-            name=called,
-            suite=suite,
-            resume=resume,
-            judge_model=judge_model,
-            store=store,
-            **options,
-        )
-
-    _make_and_gate(make, baseline, suite or dataset.name, out, max_drop, floors_of(floors), store, as_json)
+    options: dict[str, Any] = {"name": name, "resume": resume, "repeats": repeats, "concurrency": concurrency}
+    options |= {"rpm": rpm, "timeout": timeout, "max_cost": max_cost, "max_minutes": max_minutes, "cache": cache}
+    options |= {"baseline": baseline, "confirm": confirm, "max_drop": max_drop, "floors": floors_of(floors) or None}
+    options |= {"graders": graders, "judge_model": judge_model, "columns": assignments("--column", columns) or None}
+    options |= {"triggered_by": triggered_by, "out": out, "suite": suite, "store": store}
+    with _working():
+        outcome = ek.run_profile(profile, cases=cases, target=_target(target, shell, model, prompt), **options)
+    _finish(outcome, ci_output, as_json)
 
 
-def _target(target: str | None, shell: str | None, model: str | None, prompt: Path | None) -> Callable[..., Any]:
+def _target(
+    target: str | None, shell: str | None, model: str | None, prompt: Path | None
+) -> Callable[..., Any] | str | None:
+    from evalkit.api.grids import prompted
     from evalkit.fingerprints import import_function
+    from evalkit.workflows.config import load_config
 
-    if sum(given is not None for given in (target, shell, model)) != 1:
+    if sum(given is not None for given in (target, shell, model)) > 1:
         raise InputError("Say what to run, with one of --target module:function, --shell COMMAND and --model NAME.")
     if prompt and not prompt.is_file():
         raise InputError(f"There is no prompt file {prompt}. Check the path after --prompt.")
     if shell is not None:
         return ek.shell(shell, prompt=prompt)
     if model is not None:
-        is_template = prompt and b"{{" in prompt.read_bytes()
-        return ek.chat(model, prompt=prompt) if is_template else ek.chat(model, system=prompt)
+        return prompted(model, prompt)
     if prompt:
         raise InputError("--prompt goes with --shell or --model. A function reads its own prompt.")
-    return import_function(target or "")
+    return target if target is None or (":" not in target and load_config().targets) else import_function(target)
 
 
 def ingest(
@@ -106,16 +110,20 @@ def ingest(
     ] = None,
     select: Annotated[list[str] | None, typer.Option(help="COLUMN=VALUE: take only these rows.")] = None,
     at: Annotated[str | None, typer.Option(help="When the outputs were made, such as 2026-03-14.")] = None,
+    target_name: Annotated[str | None, typer.Option(help="Whose outputs they are, such as production.")] = None,
     baseline: Against = None,
     out: Out = None,
-    max_drop: MaxDrop = 0.05,
+    ci_output: CiOutput = None,
+    max_drop: MaxDrop = None,
     floors: Floors = None,
+    triggered_by: TriggeredBy = None,
     columns: Columns = None,
     suite: Suite = None,
     store: StorePath = None,
     as_json: Json = False,
 ) -> None:
-    """Make a run from outputs that already exist."""
+    """Make a run from outputs that already exist, and gate it."""
+    from evalkit.api.outcomes import run_and_gate
 
     def make() -> Run:
         return ek.ingest(
@@ -128,10 +136,15 @@ def ingest(
             suite=suite,
             at=at,
             judge_model=judge_model,
+            triggered_by=triggered_by,
+            target_name=target_name,
             store=store,
         )
 
-    _make_and_gate(make, baseline, suite, out, max_drop, floors_of(floors), store, as_json)
+    rules = {"max_drop": max_drop, "floors": floors_of(floors) or None, "confirm": False}  # there is no target to call
+    with _working():
+        outcome = run_and_gate(make, baseline=baseline, rules=rules, out=out, suite=suite, store=store)
+    _finish(outcome, ci_output, as_json)
 
 
 def _score_column(text: str) -> tuple[str, dict[str, Any]]:
@@ -142,43 +155,41 @@ def _score_column(text: str) -> tuple[str, dict[str, Any]]:
     return name, ({"scale": tuple(values[:2])} if values else {}) | ({"pass_at": values[2]} if values[2:] else {})
 
 
-def _make_and_gate(
-    make: Callable[[], Run],
-    baseline: str | None,
-    suite: str | None,
-    out: Path | None,
-    max_drop: float,
-    floors: dict[str, float],
-    store: str | None,
-    as_json: bool,
+def matrix(
+    models: Annotated[list[str], typer.Option("--model", help="A chat model. May be repeated.")],
+    cases: Cases = None,
+    prompts: Annotated[list[Path] | None, typer.Option("--prompt", help="A prompt file. May be repeated.")] = None,
+    graders: Graders = None,
+    judge_model: JudgeModel = None,
+    repeats: Repeats = None,
+    suite: Suite = None,
+    store: StorePath = None,
+    as_json: Json = False,
 ) -> None:
-    from evalkit.analysis.findings import check_share
-    from evalkit.store.exports import check_suffix
-    from evalkit.workflows.comparing import check_baseline
+    """Run several prompts by several models, and rank them by quality, with cost and latency."""
+    options: dict[str, Any] = {"judge_model": judge_model, "repeats": repeats, "suite": suite, "store": store}
+    with _working():
+        board = ek.matrix(cases, models=models, prompts=prompts, graders=graders, **options)
+    emit(board, as_json)
+
+
+@contextmanager
+def _working() -> Iterator[None]:
     from evalkit.workflows.provenance import INTERFACE
 
-    # Whatever can be refused is refused before a call is paid for.
-    check_share("--max-drop", max_drop)
-    if out:
-        check_suffix(out)
-    before = ek.get(baseline, suite=suite, store=store) if baseline else None
-    if before is not None:
-        check_baseline(before.results)
     INTERFACE.set("cli")
     with redirect_stdout(sys.stderr):  # what a target prints must not land in the JSON
-        made = make()
-        if out:
-            made.export(out)
-        shown: dict[str, Shown] = {"run": made}
-        if before is None:
-            verdict = made.gate(floors=floors)
-        else:
-            shown["comparison"] = comparison = ek.compare(before, made)
-            verdict = comparison.gate(max_drop=max_drop, floors=floors)
-    if before is not None or verdict.findings or as_json:
-        shown["gate"] = verdict
-    emit(shown, as_json)
-    raise typer.Exit(verdict.exit_code)
+        yield
 
 
-COMMANDS = (run, ingest)
+def _finish(outcome: Outcome, ci_output: Path | None, as_json: bool) -> None:
+    emit(outcome, as_json)
+    if ci_output:
+        outcome.write(ci_output)
+    if job_page := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with open(job_page, "a", encoding="utf-8") as page:
+            page.write(f"{outcome.to_markdown()}\n")
+    raise typer.Exit(outcome.exit_code)
+
+
+COMMANDS = (run, ingest, matrix)

@@ -1,7 +1,5 @@
 """The keys of evalkit.toml. Each key's type says in words what it takes, and carries the test of it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Annotated, Any, TypedDict, get_type_hints
 

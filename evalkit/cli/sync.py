@@ -1,0 +1,33 @@
+"""`evalkit sync`: the store on a git branch."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from evalkit.cli.common import StorePath
+
+app = typer.Typer(no_args_is_help=True, help="Share runs, baselines and labels through a git branch.")
+Remote = Annotated[str, typer.Option(help="The git remote, by name or URL.")]
+Branch = Annotated[str, typer.Option(help="The branch that holds the store.")]
+BRANCH = "evalkit-store"
+
+
+@app.command()
+def pull(remote: Remote = "origin", branch: Branch = BRANCH, store: StorePath = None) -> None:
+    """Add the branch's runs, baselines and labels to this store."""
+    from evalkit.store.folder import open_store
+    from evalkit.workflows import syncing
+
+    files = syncing.pull(open_store(store), remote, branch)
+    print(f"There is no branch {branch} yet: the first push makes it." if files is None else f"Pulled {files:,} files.")
+
+
+@app.command()
+def push(remote: Remote = "origin", branch: Branch = BRANCH, store: StorePath = None) -> None:
+    """Add this store's runs, baselines and labels to the branch. Nothing there is removed."""
+    from evalkit.store.folder import open_store
+    from evalkit.workflows import syncing
+
+    print(f"Pushed {syncing.push(open_store(store), remote, branch):,} files to {branch}.")

@@ -1,0 +1,27 @@
+"""The part of a golden set that a quick check runs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from evalkit.datasets import Dataset
+from evalkit.datasets.dataset import content
+from evalkit.records import digest
+from evalkit.store.results import Results
+
+
+def quick_subset(dataset: Dataset, n: int, baseline: Results | None, floors: Collection[str] = ()) -> Dataset:
+    """A stratified `n`, drawn by hashes of the ids so that it stays put as the set grows, and what must not be missed.
+
+    That is every safety case, every case that the baseline lacks or holds in another form, and one of each category.
+    A category with a floor is taken whole, since a sample of it could fall under a floor that the category meets.
+    """
+    known = {case.id: digest(content(case)) for case in (baseline.cases.values() if baseline else dataset)}
+    drawn = dataset.sample(n)
+    ids, covered = {case.id for case in drawn}, {case.category for case in drawn}
+    for case in sorted(dataset, key=lambda case: digest([0, case.id])):
+        is_new = known.get(case.id) != digest(content(case))
+        if is_new or case.is_safety or case.category in floors or case.category not in covered:
+            ids.add(case.id)
+            covered.add(case.category)
+    return dataset.subset(ids)
