@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,22 +11,26 @@ import numpy as np
 import orjson
 
 from evalkit.analysis.concordance import (
+    CATEGORY_DRAWS,
     MOST_RATERS,
     UNSETTLED,
     VERDICTS,
     Among,
     Figures,
+    Judged,
     Pairs,
     among,
+    by_category,
     consensus,
     figures,
+    passes,
     rounded,
     sentence,
     table_figures,
     tabulate,
 )
 from evalkit.analysis.findings import count
-from evalkit.analysis.labelled import BY_SCORE, Item, Sample
+from evalkit.analysis.labelled import BY_SCORE, Sample
 from evalkit.analysis.standing import Corrected
 from evalkit.datasets.cells import as_verdict
 from evalkit.stats.agreement import labels_needed
@@ -34,28 +38,8 @@ from evalkit.stats.correction import MIN_LABELS, corrected_rate
 from evalkit.store.tables import Row
 
 
-def passes(scores: Any, mark: Any, lower_is_better: bool) -> np.ndarray:
-    """1 or 0 for each score, and NaN where there is no score or no mark."""
-    margin = (np.asarray(scores, dtype=float) - np.asarray(mark, dtype=float)) * (-1 if lower_is_better else 1)
-    return np.where(np.isnan(margin), np.nan, margin >= -1e-9)
-
-
 def _floats(values: Iterable[Any]) -> np.ndarray:
     return np.array(list(values), dtype=float)  # None becomes NaN
-
-
-@dataclass
-class Judged:
-    """The verdict, with the figures behind it. `notes` accounts for every label that they leave out."""
-
-    figures: Figures
-    sentence: str
-    labels_needed: int | None
-    notes: list[str] = field(default_factory=list)
-
-    @property
-    def verdict(self) -> str:
-        return self.figures.verdict
 
 
 class Check:
@@ -67,13 +51,13 @@ class Check:
         self.scores, verdicts = _floats(grade[0] for grade in grades), _floats(grade[1] for grade in grades)
         self.graded = ~np.isnan(self.scores)
         self.classes = VERDICTS if self.metric.pass_at is not None or not np.isnan(verdicts).all() else None
-        self.votes, self.of_item, self.voted, numbers = self._read_votes(second_looks=False)
+        self.votes, self.of_item, self.voted, self.numbers = self._read_votes(second_looks=False)
         self.latest = self._agreed(second_looks=True)
         people = self._agreed(second_looks=False)
         people = np.where(np.isnan(people), self.latest, people)  # a second look may settle a tie
         judge, scores = verdicts, None
-        if not np.isnan(numbers).all():
-            scores = np.array([*_middles(numbers, self.of_item, len(self.items)), self.scores])
+        if not np.isnan(self.numbers).all():
+            scores = np.array([*_middles(self.numbers, self.of_item, len(self.items)), self.scores])
         if not self.classes and scores is not None:
             people, judge = rounded(scores[[0, 2]], self.metric.scale)
             self.latest = people
@@ -98,13 +82,18 @@ class Check:
         of_item = np.repeat(np.arange(len(by_item)), [len(given) for given in by_item]).astype(int)
         values = _floats(as_verdict(vote["label"]) if vote["value"] is None else vote["value"] for vote in votes)
         on_scale = np.array([vote["kind"] == "scale" for vote in votes], dtype=bool)
-        if self.metric.binary:  # the judge has no scale to read another number by
-            return votes, of_item, np.where(np.isin(values, (0, 1)), values, np.nan), values * np.nan
         numbers = np.where(on_scale, values, np.nan)
-        if not self.classes:
-            return votes, of_item, numbers, numbers
-        marks = self._marks[of_item] if on_scale.any() else np.nan
-        return votes, of_item, np.where(on_scale, passes(values, marks, self.metric.lower_is_better), values), numbers
+        if not on_scale.any():
+            return votes, of_item, values if self.classes else numbers, numbers
+        voted = passes(numbers, self._marks[of_item], self.metric.lower_is_better) if self.classes else numbers.copy()
+        if self.metric.binary:  # it has no scale to read other numbers by
+            voted, numbers = voted if np.isin(numbers[on_scale], (0, 1)).all() else voted * np.nan, numbers * np.nan
+        for run_id, asked in self.sample.asked.items():
+            if asked.scale and asked.scale != self.metric.scale:  # a score on an earlier scale is only a pass or a fail
+                theirs = on_scale & np.array([vote["run_id"] == run_id for vote in votes])
+                voted[theirs] = passes(values[theirs], asked.pass_at if self.classes else None, asked.lower_is_better)
+                numbers[theirs] = np.nan
+        return votes, of_item, np.where(on_scale, voted, values if self.classes else np.nan), numbers
 
     @cached_property
     def _marks(self) -> np.ndarray:
@@ -125,6 +114,8 @@ class Check:
         """A column of the items' outputs, from whichever run each is in."""
         items = self.items if rows is None else [self.items[row] for row in rows]
         sources = {id(item.source): item.source for item in items}
+        if len(items) < 100:
+            return [item.source.outputs.column(name)[item.row].as_py() for item in items]
         columns = {key: source.outputs.column(name).to_pylist() for key, source in sources.items()}
         return [columns[id(item.source)][item.row] for item in items]
 
@@ -142,7 +133,13 @@ class Check:
         else:
             needed = labels_needed(found.table) if found.n else None
             words = sentence(found, needed)
-        return Judged(found, words, needed, self._notes())
+        if brief:
+            return Judged(found, words, needed)
+        names = self.column("category", np.flatnonzero(self.counted).tolist())
+        parts = by_category(names, lambda rows: figures(pairs.take(rows), self.metric.scale, CATEGORY_DRAWS))
+        for part in parts.values() if picked else ():
+            part.verdict = UNSETTLED
+        return Judged(found, words, needed, self._notes(), parts, self.people())
 
     def _holds_for_the_rest(self, found: Figures) -> bool:
         """Whether the verdict would be the same whatever people said of the run's outputs that are not counted."""
@@ -187,18 +184,18 @@ class Check:
         verdicts = [grade[1] for grade in grades if grade and grade[1] is not None]
         if not verdicts:
             return None
-        labelled = {item.key for item in self.items}
-        census = all(key in labelled or not any(grades[row] for row in rows) for key, rows in here.items())
-        ids = (info.id, info.outputs_id)
-
-        def drawn_here(item: Item) -> bool:
-            return census or any(label["drawn"] == "random" and label["run_id"] in ids for label in item.labels)
-
-        # An answer that several trials gave weighs as much as they do.
-        weights = _floats(len(here.get(item.key, ())) if drawn_here(item) else 0 for item in self.items) * self.usable
+        ids, census = (info.id, info.outputs_id), self.sample.census
+        if census is here:  # an answer that several trials gave weighs as much as they do
+            weights = _floats(len(here.get(item.key, ())) / info.repeats for item in self.items)
+        else:
+            drawn = (any(x["drawn"] == "random" and x["run_id"] in ids for x in item.labels) for item in self.items)
+            weights = _floats(
+                item.key in census if census else d and item.key in here
+                for item, d in zip(self.items, drawn, strict=True)
+            )
+        weights *= self.usable
         if (n := int(np.count_nonzero(weights))) < MIN_LABELS:
             return None
-        weights *= min(weights.sum() / (weights**2).sum(), n / weights.sum())
         groups: list[Any] = []
         for verdict in (1, 0):
             stratum = weights * (self.pairs.judge == verdict)
@@ -223,11 +220,8 @@ class Check:
                 raters[name][left_out] = np.nan
             return raters
 
-        found = among(spread(self.voted), self.classes)
-        numbers = self._read_votes(False)[3] if found and self.classes and self.pairs.scores is not None else None
-        if found and numbers is not None and (scaled := among(spread(numbers), None)):
-            found.alphas = scaled.alphas
-        return found
+        scores = None if self.pairs.scores is None else np.array(list(spread(self.numbers).values()))
+        return among(spread(self.voted), self.classes, scores)
 
     def disagreeing(self) -> np.ndarray:
         """The items on which the judge and the people's latest word differ, however they were drawn."""
@@ -237,18 +231,14 @@ class Check:
         """These items for a person to read: the output, the judge's reason and the people's notes."""
         rows = [int(row) for row in rows]
         items = [self.items[row] for row in rows]
-        reasons = {key: run.scores.column("reason") for key, run in {id(i.source): i.source for i in items}.items()}
         found = {"id": [item.key[0] for item in items]}
         found |= {name: self.column(name, rows) for name in ("category", "input", "expected", "output")}
-        given = [item.grade[2] if item.grade else None for item in items]
         votes = [item.votes(second_looks=True) for item in items]
         return found | {
             "people": [self._shown(self.latest[row]) for row in rows],
             "judge": [self._shown(self.pairs.judge[row]) for row in rows],
             "score": self.scores[rows].tolist(),
-            "reason": [
-                reasons[id(i.source)][x].as_py() if isinstance(x, int) else x for i, x in zip(items, given, strict=True)
-            ],
+            "reason": [item.reason() for item in items],
             "labels": [", ".join(f"{vote['annotator']}: {vote['label']}" for vote in each) for each in votes],
             "note": ["; ".join(vote["note"] for vote in each if vote["note"]) or None for each in votes],
             "run_id": [item.source.info.id for item in items],

@@ -7,13 +7,14 @@ without, it is a score on a scale.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
+from evalkit.analysis.scoreboard import NO_CATEGORY
 from evalkit.errors import InputError
 from evalkit.stats import agreement as stats
 from evalkit.stats.intervals import mean_interval, wilson
@@ -22,6 +23,7 @@ VERDICTS = ["fail", "pass"]  # so that a verdict's number is its place
 UNSETTLED = "not enough labels"
 MOST_RATERS = 200
 MOST_CATEGORIES = 1000
+CATEGORY_DRAWS = 4000  # enough for an interval shown to two places
 Interval = tuple[float, float] | None
 
 
@@ -75,6 +77,22 @@ class Among:
 
 
 @dataclass
+class Judged:
+    """The verdict, with the figures behind it. `notes` accounts for every label that they leave out."""
+
+    figures: Figures
+    sentence: str
+    labels_needed: int | None
+    notes: list[str] = field(default_factory=list)
+    categories: dict[str, Figures] = field(default_factory=dict)
+    among: Among | None = None
+
+    @property
+    def verdict(self) -> str:
+        return self.figures.verdict
+
+
+@dataclass
 class Pairs:
     """Each item's label by the reference and by the judge. On a scale, `scores` has the median, mean and judge's."""
 
@@ -90,6 +108,12 @@ class Pairs:
     @property
     def known(self) -> np.ndarray:
         return ~np.isnan(self.people + self.judge)
+
+
+def passes(scores: Any, mark: Any, lower_is_better: bool = False) -> np.ndarray:
+    """1 or 0 for each score, and NaN where there is no score or no mark."""
+    margin = (np.asarray(scores, dtype=float) - np.asarray(mark, dtype=float)) * (-1 if lower_is_better else 1)
+    return np.where(np.isnan(margin), np.nan, margin >= -1e-9)
 
 
 def rounded(scores: np.ndarray, scale: Interval = None) -> np.ndarray:
@@ -143,7 +167,8 @@ def _on_scale(scores: np.ndarray, scale: Interval) -> OnScale | None:
     median, mean, judge = scores[:, ~np.isnan(scores).any(axis=0)]
     if not len(judge):
         return None
-    table, steps = tabulate(*rounded(np.array([median, judge]), scale), None)
+    theirs, its = rounded(np.array([median, judge]), scale)
+    table, steps = tabulate(theirs, its, None)
     kappas = stats.kappa(table), stats.kappa(table, "linear", steps), stats.kappa(table, "quadratic", steps)
     ranks: list[float | None] = [None] * 3
     if np.ptp(mean) and np.ptp(judge):
@@ -159,13 +184,14 @@ def figures(pairs: Pairs, scale: Interval = None, draws: int = 20_000) -> Figure
     return found
 
 
-def rows_by(groups: Sequence[str]) -> dict[str, list[int]]:
+def by_category(categories: Sequence[str | None], measure: Callable[[list[int]], Figures]) -> dict[str, Figures]:
+    """`measure` of each category's rows. Nothing, if there is only one."""
     rows: dict[str, list[int]] = {}
-    for row, name in enumerate(groups):
-        rows.setdefault(name, []).append(row)
+    for row, name in enumerate(categories):
+        rows.setdefault(name or NO_CATEGORY, []).append(row)
     if len(rows) > MOST_CATEGORIES:
         raise InputError(f"{len(rows):,} categories exceed the limit of {MOST_CATEGORIES:,}. Merge some of them.")
-    return dict(sorted(rows.items()))
+    return {name: measure(rows[name]) for name in sorted(rows) if len(rows) > 1}
 
 
 def consensus(votes: np.ndarray, items: np.ndarray, n: int) -> np.ndarray:
@@ -181,20 +207,29 @@ def consensus(votes: np.ndarray, items: np.ndarray, n: int) -> np.ndarray:
     return winners
 
 
-def among(raters: Mapping[str, np.ndarray], classes: list[Any] | None) -> Among | None:
-    """None unless some item has two labels."""
+def _counts(grid: np.ndarray) -> tuple[Any, np.ndarray]:
+    """How many raters gave each item each value, and the values."""
     from scipy.sparse import csr_array
 
-    grid = np.array(list(raters.values()))
-    if len(raters) < 2 or not (shared := int(((~np.isnan(grid)).sum(axis=0) > 1).sum())):
-        return None
     rater, item = np.nonzero(~np.isnan(grid))
     values, codes = np.unique(grid[rater, item], return_inverse=True)
     stats.check_classes(len(values))
-    counts = csr_array((np.ones(len(item)), (item, codes)), shape=(grid.shape[1], len(values)))
-    levels: list[Any] = ["nominal"] if classes else ["nominal", "ordinal", "interval", *["ratio"] * int(values[0] >= 0)]
-    alphas = {level: stats.krippendorff_alpha(counts, level, values) for level in levels}
-    found = Among(shared, stats.fleiss_kappa(counts), stats.gwet_ac1(counts), alphas)
+    return csr_array((np.ones(len(item)), (item, codes)), shape=(grid.shape[1], len(values))), values
+
+
+def among(raters: Mapping[str, np.ndarray], classes: list[Any] | None, scores: np.ndarray | None) -> Among | None:
+    """None unless some item has two labels. Given the raters' `scores` on a scale, alpha is of those."""
+    grid = np.array(list(raters.values()))
+    if len(raters) < 2 or not (shared := int(((~np.isnan(grid)).sum(axis=0) > 1).sum())):
+        return None
+    counts, _ = _counts(grid)
+    found = Among(shared, stats.fleiss_kappa(counts), stats.gwet_ac1(counts), {})
+    levels: list[Any] = ["nominal"]
+    if scores is not None and ((~np.isnan(scores)).sum(axis=0) > 1).any():
+        step = (np.nanmax(scores) - np.nanmin(scores)) / 200  # continuous scores are grouped, finely
+        counts, values = _counts(np.round(scores / step) * step if len(np.unique(scores)) > 200 else scores)
+        levels += ["ordinal", "interval", *["ratio"] * int(values[0] >= 0)]
+    found.alphas = {x: stats.krippendorff_alpha(counts, x, None if x == "nominal" else values) for x in levels}
     for a, b in combinations(raters, 2):
         table, _ = tabulate(raters[a], raters[b], classes)
         if table.sum():
@@ -228,7 +263,7 @@ def sentence(found: Figures, needed: int | None, judge: bool = True) -> str:
     if found.verdict == "trusted":
         return f"Trusted: {seen}, which is well beyond chance.{' Its verdicts can be relied on.' * judge}"
     table = np.array(found.table)
-    for who, totals in (("People", table.sum(axis=1)), ("The judge", table.sum(axis=0))):
+    for who, totals in (("People", table.sum(axis=1)), ("The judge", table.sum(axis=0))) if judge else ():
         if np.count_nonzero(totals) == 1:
             seen += f". {who} gave every item the same label, so kappa is 0"
     if found.verdict == "not trusted":

@@ -6,6 +6,7 @@ of its run was labelled. Only fair labels say how good a judge is.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -36,6 +37,10 @@ class Item:
     def output(self) -> Row:
         return self.source.outputs.slice(self.row, 1).to_pylist()[0]
 
+    def reason(self) -> str | None:
+        given = self.grade and self.grade[2]
+        return self.source.scores.column("reason")[given].as_py() if isinstance(given, int) else given or None
+
     def votes(self, second_looks: bool = False) -> Collection[Row]:
         """Each annotator's last label. Looking again only where the judge objects flatters it, so that is apart."""
         if len(self.labels) == 1:
@@ -54,25 +59,44 @@ class Sample:
     items: list[Item]
     here: dict[Key, list[int]]
     grades: list[Grade | None]  # for each row of the run
+    census: Collection[Key]  # the run's outputs, if all of them were labelled
     people_mark: float | None  # what a person's score must reach to be a pass
     tuned: set[str] = field(default_factory=set)  # cases that shaped the judge, on which it is never scored
+    asked: dict[str, Metric] = field(default_factory=dict)  # by run, the metric as people saw it when they labelled
+    stored: dict[Key, Grade] = field(default_factory=dict)  # by earlier checks
+    checked: bool = False
     unchecked: bool = False  # the judge may be newer than its labels, and was never checked against them
 
 
 def histories(store: Store) -> dict[str, History]:
-    """Every label that was not undone, by metric and output. A replaced one still says how the output was drawn."""
-    found: dict[str, History] = {}
+    """Every judgement that was not taken back, by metric and output. A replaced one still says how it was drawn."""
+    found: dict[str, History] = defaultdict(dict)
+    untidy = set()
     for label in store.log("labels"):
-        if label["kind"] == "preference":
-            continue
-        if (history := found.get(label["metric"])) is None:
-            history = found[label["metric"]] = {}
-        key = (label["case_id"], label["input_hash"], label["output_hash"])
-        if not label["undone"]:
-            history.setdefault(key, []).append(label)
-        elif left := [other for other in history.pop(key, ()) if other["annotator"] != label["annotator"]]:
-            history[key] = left
-    return found
+        if label["other_hash"] is None:
+            key = (label["case_id"], label["input_hash"], label["output_hash"])
+            given = found[label["metric"]].setdefault(key, [])
+            given.append(label)
+            if label["undone"] or label["kind"] == "note" or (len(given) > 1 and label.get("action")):
+                untidy.add((label["metric"], key))
+    for metric, key in untidy:
+        found[metric][key] = _judgements(found[metric][key])
+        if not found[metric][key]:
+            del found[metric][key]
+    return {metric: history for metric, history in found.items() if history}
+
+
+def _judgements(records: list[Row]) -> list[Row]:
+    """One output's records without those that were undone, and with each later remark on its annotator's label."""
+    kept: dict[tuple[str, Any], Row | None] = {}
+    for place, label in enumerate(records):
+        who, action = label["annotator"], label.get("action")
+        if label["undone"]:
+            kept[who, action or next((key[1] for key in reversed(kept) if key[0] == who and kept[key]), None)] = None
+        else:
+            kept.setdefault((who, action or place), label)
+    notes = {label["annotator"]: label["note"] for label in kept.values() if label}
+    return [label | {"note": notes[label["annotator"]]} for label in kept.values() if label and label["kind"] != "note"]
 
 
 def output_rows(results: Results) -> dict[Key, list[int]]:
@@ -98,13 +122,22 @@ def _first(grades: list[Grade | None], rows: Iterable[int]) -> Grade | None:
     return None
 
 
-def _same_judge(results: Results, metric: Metric) -> bool:
+def same_judge(results: Results, metric: Metric) -> bool:
     other = results.info.metrics.get(metric.name)
     return other is not None and other.fingerprint == metric.fingerprint and metric.source != "recorded"
 
 
-def _is_census(history: History, rows: dict[Key, list[int]], grades: list[Grade | None] | None) -> bool:
-    return all(key in history or (grades is not None and not _first(grades, at)) for key, at in rows.items())
+def _census(results: Results, history: History, rows: dict[Key, list[int]], grades: Any) -> Collection[Key]:
+    """A run's outputs if people labelled all that were scored, else its first trials' if they labelled all those."""
+
+    def labelled(keys: Iterable[Key]) -> bool:
+        return all(key in history or (grades and not _first(grades, rows[key])) for key in keys)
+
+    if labelled(rows):
+        return rows
+    trials = results.outputs.column("trial").to_pylist() if results.info.repeats > 1 else None
+    firsts = {key for key, at in rows.items() if not trials[at[0]]} if trials else set()
+    return firsts if labelled(firsts) else ()
 
 
 def gather(store: Store, results: Results, metric: Metric, labels: str, history: History, checks: list[Row]) -> Sample:
@@ -112,24 +145,26 @@ def gather(store: Store, results: Results, metric: Metric, labels: str, history:
     info, here = results.info, output_rows(results)
     is_own = info.metrics.get(metric.name) == metric
     grades: list[Grade | None] = grades_of(results, metric.name) if is_own else [None] * results.outputs.num_rows
-    census, items, elsewhere = _is_census(history, here, grades if is_own else None), {}, set()
+    census, items, elsewhere = _census(results, history, here, grades if is_own else None), {}, set()
     for key, given in history.items():
         fair = given[0]["drawn"] == "random" or any(label["drawn"] == "random" for label in given[1:])
         if rows := here.get(key):
-            items[key] = Item(key, given, results, rows[0], _first(grades, rows), fair or census)
+            items[key] = Item(key, given, results, rows[0], _first(grades, rows), fair or key in census)
         for label in given:
             if label["run_id"] != info.id and (rows or label["suite"] == info.suite):
                 elsewhere.add(label["run_id"])
 
     judged_before = {info.id}  # runs whose labels were given after this judge had been made
+    asked = {info.id: info.metrics.get(labels)}
     for entry in store.entries() if elsewhere else ():
         if entry.id not in elsewhere:
             continue
         other = store.read(store.info(entry))
-        theirs = grades_of(other, metric.name) if _same_judge(other, metric) else None
+        theirs = grades_of(other, metric.name) if same_judge(other, metric) else None
         judged_before |= {entry.id} if theirs else set()
+        asked[entry.id] = other.info.metrics.get(labels)
         there = output_rows(other)
-        whole = _is_census(history, there, theirs)
+        whole = _census(other, history, there, theirs)
         for key in there.keys() & history.keys():
             # A column of scores names no judge, so it says nothing about another run's outputs.
             if key not in items and (metric.source == "recorded" or other.info.suite != info.suite):
@@ -138,20 +173,23 @@ def gather(store: Store, results: Results, metric: Metric, labels: str, history:
             if item is None or (grade and not item.grade):
                 fair = bool(item and item.fair) or any(label["drawn"] == "random" for label in history[key])
                 item = items[key] = Item(key, history[key], other, there[key][0], grade or None, fair)
-            item.fair |= whole
+            item.fair |= key in whole
 
-    sample = Sample(results, metric, labels, [items[k] for k in history if k in items], here, grades, metric.pass_at)
-    checked = recall(sample, checks)
-    if metric.source == "model" and not checked:
+    sample = Sample(
+        results, metric, labels, [items[k] for k in history if k in items], here, grades, census, metric.pass_at
+    )
+    sample.asked = {run_id: seen for run_id, seen in asked.items() if seen}
+    recall(sample, checks)
+    if metric.source == "model" and not sample.checked:
         made = info.created_at.isoformat(timespec="microseconds")
         firsts = (item.labels[0] for item in sample.items)
         sample.unchecked = any(label["run_id"] not in judged_before and label["at"] < made for label in firsts)
     return sample
 
 
-def recall(sample: Sample, checks: list[Row]) -> bool:
-    """Add what stored checks know of the judge: its grades, and what it was tuned on. True if it was ever checked."""
-    metric, checked, stored = sample.metric, False, {}
+def recall(sample: Sample, checks: list[Row]) -> None:
+    """Add what stored checks know of the judge: its grades, and what it was tuned on."""
+    metric, stored = sample.metric, sample.stored
     for check in checks:
         if check["suite"] != sample.results.info.suite:
             continue
@@ -160,13 +198,13 @@ def recall(sample: Sample, checks: list[Row]) -> bool:
         by_judge = check["mark"] is None and check["fingerprint"] == metric.fingerprint
         if by_mark or by_judge:
             sample.tuned.update(check["tuned"])
-            sample.people_mark = check["people_mark"] if check["tuned"] else sample.people_mark
+            if check["tuned"] and check["metric"] == metric.name:
+                sample.people_mark = check["people_mark"]
         if by_judge and check["metric"] == metric.name:
-            checked = checked or check["checked"]
+            sample.checked |= check["checked"]
             stored |= {tuple(row[:3]): tuple(row[3:]) for row in check["grades"]}
     for item in sample.items if stored else ():
         item.grade = item.grade or stored.get(item.key)
-    return checked
 
 
 def record(store: Store, sample: Sample, **fields: Any) -> None:

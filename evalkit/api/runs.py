@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evalkit.analysis.scoreboard import Scoreboard, scoreboard
+from evalkit.analysis.standing import Standing, judge_standings
 from evalkit.api.verdicts import Verdict, gate_run
 from evalkit.errors import InputError
 from evalkit.store import exports, queries
 from evalkit.store.folder import Store, open_store
 from evalkit.store.results import Results, RunInfo
-from evalkit.views.blocks import Block
+from evalkit.views.blocks import Block, Table
+from evalkit.views.calibrations import standing_blocks
 from evalkit.views.scoreboards import scoreboard_blocks
 from evalkit.views.shown import Shown
 from evalkit.workflows.grading import regrade_job
@@ -79,6 +81,11 @@ class Run(Shown):
         """One row for each case, trial and metric."""
         return self.results.scores.to_pandas()
 
+    @property
+    def judges(self) -> list[Standing]:
+        """How each model judge, and any other labelled metric, stands against people's labels as they are now."""
+        return judge_standings(self.store, self.results, labelled_too=True)
+
     def by(self, field: str) -> Run:
         """The same run, with its scoreboard split by another field of the cases, such as `difficulty`."""
         run = Run(self.results, self.store, by=field)
@@ -138,11 +145,13 @@ class Run(Shown):
         return scoreboard(self.results, self._by)
 
     def _blocks(self) -> list[Block]:
-        return scoreboard_blocks(self.results, self._board, self._most_failed)
+        blocks = scoreboard_blocks(self.results, self._board, self._most_failed)
+        after_figures = 1 + next(place for place, block in enumerate(blocks) if isinstance(block, Table))
+        return [*blocks[:after_figures], *standing_blocks(self.judges), *blocks[after_figures:]]
 
     def _summary(self) -> dict[str, Any]:
         header = {name: value for name, value in vars(self.info).items() if name not in ("summary", "revision")}
-        return {**header, "pass_rate": self.pass_rate, **vars(self._board)}
+        return {**header, "pass_rate": self.pass_rate, **vars(self._board), "judges": self.judges}
 
 
 RunLike = Run | str | os.PathLike[str]

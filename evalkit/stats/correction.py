@@ -6,13 +6,13 @@ MIN_LABELS = 30
 MIN_STRATIFIED_LABELS = 50  # when they were drawn within the judge's passes and fails
 
 
-def _jeffreys(x: int, n: int) -> tuple[float, float]:
+def _jeffreys(x: float, n: float) -> tuple[float, float]:
     mean = (x + 0.5) / (n + 1)
     return mean, mean * (1 - mean) / (n + 2)
 
 
 def corrected_rate(
-    judged: tuple[int, int], among_passes: tuple[int, int], among_fails: tuple[int, int]
+    judged: tuple[float, float], among_passes: tuple[float, float], among_fails: tuple[float, float]
 ) -> tuple[float, float, float]:
     """The rate at which people would pass the outputs, and its 95% interval.
 
