@@ -14,7 +14,7 @@ from evalkit.llm.scope import current_meter
 
 if TYPE_CHECKING:
     import aiohttp
-    import openai
+    import httpx2
 
 CONNECT_TIMEOUT_S = 10.0
 FORGET_AFTER_S = 5.0  # an idle gate starts afresh: the next run may ask for something quite different
@@ -25,7 +25,8 @@ class Pool:
     def __init__(self) -> None:
         self.gates: dict[Hashable, Gate] = {}
         self.pid = os.getpid()
-        self._sdk: openai.AsyncOpenAI | None = None
+        self._sdk: httpx2.AsyncClient | None = None
+        self._headers: dict[str, str] = {}
         self._session: aiohttp.ClientSession | None = None
         # `asyncio.run` finishes open async generators before it closes its loop. No other hook tells of that moment.
         self._lifetime = self._live()
@@ -44,17 +45,23 @@ class Pool:
             gate = self.gates[key] = Gate(fixed)
         return gate
 
-    def sdk(self) -> openai.AsyncOpenAI:
-        """The client for every model. Each request brings its own address and key."""
+    def sdk(self) -> tuple[httpx2.AsyncClient, dict[str, str]]:
+        """The openai package's HTTP client and its usual headers. Each request brings its own address and key.
+
+        Requests skip `AsyncOpenAI.post`, which works these headers out afresh each time and so doubles the CPU time.
+        """
         if self._sdk is None:
             began = monotonic()
             import openai
 
             timeout = openai.Timeout(None, connect=CONNECT_TIMEOUT_S)
-            transport = openai.DefaultAioHttpClient(follow_redirects=False)  # a redirect would carry the key along
-            self._sdk = openai.AsyncOpenAI(api_key="none", max_retries=0, timeout=timeout, http_client=transport)
+            # A redirect would carry the key along.
+            self._sdk = openai.DefaultAioHttpClient(timeout=timeout, follow_redirects=False)
+            usual = openai.AsyncOpenAI(api_key="none", http_client=self._sdk).default_headers
+            wanted = {name.lower(): value for name, value in usual.items() if isinstance(value, str)}
+            self._headers = {name: value for name, value in wanted.items() if not name.startswith("x-stainless")}
             current_meter().waited_s += monotonic() - began  # not the first case's latency
-        return self._sdk
+        return self._sdk, self._headers
 
     def session(self) -> aiohttp.ClientSession:
         """The client for users' applications. It keeps no cookies, so no case can lean on another's session."""
@@ -71,10 +78,11 @@ class Pool:
         return self._session
 
     async def close(self) -> None:
-        clients, self._sdk, self._session = (self._sdk, self._session), None, None
-        for client in clients:
-            if client is not None:
-                await client.close()
+        sdk, session, self._sdk, self._session = self._sdk, self._session, None, None
+        if sdk is not None:
+            await sdk.aclose()
+        if session is not None:
+            await session.close()
 
 
 def pool() -> Pool:

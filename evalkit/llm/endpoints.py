@@ -49,7 +49,7 @@ class Endpoint:
     key: Key = field(repr=False)
     key_source: str
     query: str = field(default="", repr=False)
-    key_header: str = "Authorization"
+    key_header: str = "authorization"
     azure: bool = False
 
     async def post(
@@ -57,27 +57,20 @@ class Endpoint:
     ) -> dict[str, Any]:
         """The JSON answer to one request, after any waiting and retrying. `body` is built when its turn comes."""
         shared = pool()
-        client = shared.sdk()
+        client, usual = shared.sdk()
         import httpx2
-        import openai
 
         async def send() -> dict[str, Any]:
             key = self.key if isinstance(self.key, str) else await self._token(self.key)
-            auth: dict[str, Any] = {"Authorization": f"Bearer {key}"}
-            if self.key_header != "Authorization":
-                auth = {"Authorization": openai.omit, self.key_header: key}
+            sent = {**usual, self.key_header: f"Bearer {key}" if self.key_header == "authorization" else key}
+            sent |= {name.lower(): value for name, value in headers.items()}
+            request = httpx2.Request("POST", f"{self.url}{path}{self.query}", headers=sent, content=to_json(body()))
             try:
-                response = await client.post(
-                    f"{self.url}{path}{self.query}",
-                    cast_to=httpx2.Response,
-                    content=to_json(body()),
-                    options={"headers": {**auth, **headers}},
-                )
-            except openai.APIStatusError as error:
-                problem = Problem.read(error.status_code, error.response.content)
-                raise self._failure(problem, error.response.headers) from None
-            except openai.APIConnectionError as error:
-                raise Transient(f"the connection failed ({redact_error(str(error.__cause__ or error))})") from None
+                response = await client.send(request)
+            except Exception as error:  # the transport lets some of aiohttp's own errors through
+                raise Transient(f"the connection failed ({redact_error(str(error) or repr(error))})") from None
+            if not response.is_success:
+                raise self._failure(Problem.read(response.status_code, response.content), response.headers)
             return self._parse(response.content)
 
         return await retries.call(shared.gate((self.url, self.model)), send, meter, who=self.who, timeout=timeout)
@@ -145,7 +138,7 @@ def locate(name: str, base_url: str | None, api_key: Key | None, api_version: st
         path = f"{root}/openai/v1" if v1 else f"{root}/openai/deployments/{quote(name, safe='')}"
         query = "" if v1 else f"api-version={quote(str(version))}"
     by_key = azure and isinstance(key, str) and source != "AZURE_OPENAI_AD_TOKEN"
-    url, header = f"{parts.scheme}://{parts.netloc}{path}", "api-key" if by_key else "Authorization"
+    url, header = f"{parts.scheme}://{parts.netloc}{path}", "api-key" if by_key else "authorization"
     azure = azure or (parts.hostname or "").endswith(".azure.com")
     return Endpoint(url, name, f"{name} at {host}", key, source, query and f"?{query}", header, azure)
 
