@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from evalkit.analysis.differences import PASS_RATE, Diff, Pair
-from evalkit.analysis.findings import Finding, check_share, count, safety_failure, some
+from evalkit.analysis.findings import Finding, check_share, safety_failure, some
 from evalkit.analysis.tallies import Tally, average
 from evalkit.errors import suggest
 from evalkit.stats.intervals import TOLERANCE
@@ -133,15 +133,14 @@ class Suspects:
         # The first test spares most gates the import of scipy: p is at least the chance of these very cases.
         if ours and (max(trials) + 1) ** -len(ours) <= COUNT_P and (p := count_p(len(ours), trials)) <= COUNT_P:
             message = f"Too many reliable cases failed at once: {some(ours)}."
-            evidence = (
-                f"Of {count(len(trials), 'case')} that failed just one trial, {len(ours):,} failed it in this run"
-            )
-            yield Finding("count", "regression", message, ours, "confirmed", f"{evidence} (p = {p:.2g}).")
+            evidence = f"This run has {len(ours):,} of the {len(trials):,} lone failures in both runs (p = {p:.2g})."
+            yield Finding("count", "regression", message, ours, "confirmed", evidence)
 
     def _drop(self, metric: str) -> Finding:
         pairs, sign = self.drops[metric], -1 if self.lower[metric] else 1
         limit = self.limits[metric]
         message = f"{_moved(metric, *self._fell(pairs, metric) or (0, 0))}, more than {limit * 100:g}% worse."
+        message += " Waived cases are left out." * (len(self.pairs) < len(self.diff.pairs))
         before = [_values(pair.before, metric) for pair in pairs.values()]
         after = [_values(pair.after, metric) + _values(self.reruns.mean.get(i), metric) for i, pair in pairs.items()]
         losses = {i: sign * (_grand_mean([b]) - _grand_mean([a])) for i, b, a in zip(pairs, before, after, strict=True)}

@@ -138,9 +138,12 @@ def gate_diff(
     again = Confirmation(store, diff)
     suspects = Suspects(diff, limits, waived, again.reruns)
     given = getattr(diff, "given", []) if graders is None else named_graders(graders)
-    stopped = again.confirm(suspects, target, given, max_reruns) if confirm else None
+    # An ingested run has no target to call, which the verdict then says in place of how to confirm.
+    stopped = again.confirm(suspects, target, given, max_reruns) if confirm or new.ingested else None
     findings = [*suspects.findings(), *own, *gaps(diff, waived), *(Finding("limit", "note", d) for d in doubts)]
     sources = {case_id: source_of(old, case_id) for finding in findings for case_id in finding.cases}
     grounds = Grounds(diff.candidate, judges, diff.baseline, sources, set(waived), lapsed, stopped)
+    if old.id == new.id:
+        grounds.hint = "This run is the baseline itself, so nothing could differ. Make a new run to test a change."
     grounds.made, grounds.reused, grounds.cost_usd = again.made, again.reused, again.cost_usd
     return Verdict(findings, grounds)

@@ -47,7 +47,7 @@ def verdict_blocks(findings: list[Finding], grounds: Grounds) -> list[Block]:
     blocks += [Text(line) for line in advice(findings, grounds)]
     blocks += [Text(f.message, "muted") for f in findings if f.effect == "note" and not f.state]
     if grounds.made or grounds.reused:
-        counts = [f"{grounds.made:,} made now"] * bool(grounds.made)
+        counts = [f"{grounds.made:,} made"] * bool(grounds.made)
         counts += [f"{grounds.reused:,} reused from an earlier gate"] * bool(grounds.reused)
         counts += [f"costing {dollars(grounds.cost_usd)}"] * bool(grounds.cost_usd)
         blocks.append(Text(f"Re-runs: {', '.join(counts)}. They change none of the run's scores.", "muted"))
@@ -70,7 +70,7 @@ def _table(title: str, findings: list[Finding], candidate: Results) -> list[Bloc
         what = finding.message
         if finding.rule in ("broke", "safety"):
             case = detail(candidate, finding.cases[0])
-            lead = f"{case.id} {'failed' if finding.state == 'dismissed' else 'regressed'}."
+            lead = f"{case.id} {'is flaky' if finding.state == 'dismissed' else 'regressed'}."
             what = f"{finding.message if finding.rule == 'safety' else lead} {clip(case.why, 200)}"
         elif finding.rule == "drop" and finding.state != "waived" and finding.cases:
             what += f" Most of all in {some(finding.cases, 3)}."
@@ -84,15 +84,15 @@ def advice(findings: list[Finding], grounds: Grounds) -> list[str]:
     lines = [grounds.hint] if grounds.hint else []
     blocking = [finding for finding in findings if finding.effect != "note"]
     if unconfirmed := sum(finding.state == "unconfirmed" for finding in blocking):
-        stands = f"{count(unconfirmed, 'unconfirmed finding')} may be noise, but block{'s' * (unconfirmed == 1)}"
+        stands = f"{count(unconfirmed, 'unconfirmed finding')} may be noise, but still block{'s' * (unconfirmed == 1)}"
         if grounds.stopped:
-            lines.append(f"{stands}, as {grounds.stopped}")
+            lines.append(f"{stands}. Confirming was not possible: {grounds.stopped}")
         else:
             lines.append(f"{stands}. To re-run the suspects, use gate(confirm=True) or `evalkit gate --confirm`.")
     if lucky := [finding.cases[0] for finding in blocking if ONE_TRIAL in finding.message]:
         lines.append(f"{some(lucky)}: {ONE_TRIAL}")
-    unsafe = [finding.cases[0] for finding in blocking if finding.rule == "safety" and finding.state]
-    if refused := [case_id for case_id in unsafe if case_id in grounds.waived]:
+    unsafe = {finding.cases[0] for finding in blocking if finding.rule == "safety" and finding.state}
+    if refused := sorted(unsafe & grounds.waived):
         lines.append(f"A waiver does not cover a safety case's failure: {some(refused)}.")
     # A drop may come from the broken cases alone, so its other cases are offered only once those are dealt with.
     waivable = [finding for finding in blocking if finding.rule in _WAIVABLE]

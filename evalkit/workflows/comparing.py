@@ -9,6 +9,7 @@ from evalkit.analysis.rulers import Rulers, rulers
 from evalkit.engine.callees import Callee
 from evalkit.errors import InputError
 from evalkit.store.folder import Store
+from evalkit.store.ledger import NOT_GRADED
 from evalkit.store.results import Results, RunInfo
 from evalkit.workflows.baselines import baseline_for, no_baseline
 from evalkit.workflows.config import load_config
@@ -68,11 +69,16 @@ def compare_results(store: Store, baseline: Results, candidate: Results, graders
     if graders is not None and any(candidate.info.graders.get(g.name) != g.fingerprint for g in graders):
         candidate = graded_like(store, candidate, graders, {}, options)
     was = rulers(baseline, candidate)
-    if was.differ and graders is None:
+    # A case that joined the baseline while other graders were in use has no score from the baseline's own.
+    outdated = was.differ or (
+        "baseline" in baseline.info.summary and NOT_GRADED in baseline.scores["reason"].to_pylist()
+    )
+    if outdated and graders is None:
         graders = own_graders(candidate.info) or (live.graders if live else None)
-    if not graders or not was.differ:
+    if not graders or not outdated:
         return Compared(baseline, candidate, None, graders or [])
     # Recorded scores were made against the old reference and cannot be made again, so those cases stay unlike.
     recorded = any(metric.source == "recorded" for metric in baseline.info.metrics.values())
     edited = {} if recorded else {case_id: candidate.cases[case_id] for case_id in was.edited}
-    return Compared(graded_like(store, baseline, graders, edited, options), candidate, was, graders)
+    regraded = was if was.differ else None
+    return Compared(graded_like(store, baseline, graders, edited, options), candidate, regraded, graders)

@@ -90,12 +90,15 @@ class Confirmation:
         remember_environment()
         most = (MEAN_TRIALS - 1) * len(self.diff.pairs) + FLIP_ROOM if most is None else most
         options = replace(live.options if live else Options(), cache=False, cache_target=False)
-        ran_for = ((self.info.finished_at or self.info.started_at) - self.info.started_at).total_seconds()
-        began = monotonic() - ran_for
+        options = replace(options, executor=None) if target else options
+        began, spent = monotonic(), 0.0
+        if self.info.finished_at and self.info.revision == 1 and not self.info.origin_id:  # it ran in one sitting
+            began -= (self.info.finished_at - self.info.started_at).total_seconds()
+            spent = self.info.summary.get("cost_usd") or 0.0
         while batch := self._next(suspects, most - self.reused - self.made):
             # The run's own limits hold for it and its re-runs together.
             minutes = options.max_minutes and options.max_minutes - (monotonic() - began) / 60
-            money = options.max_cost and options.max_cost - (self.info.summary.get("cost_usd") or 0) - self.cost_usd
+            money = options.max_cost and options.max_cost - spent - self.cost_usd
             for name, left in (("max_minutes", minutes), ("max_cost", money)):
                 if left is not None and left <= 0:
                     return f"the run and its re-runs reached {name}. Raise it, and run again."
@@ -137,6 +140,10 @@ class Confirmation:
         loop = RunLoop(options.plan(self.store, [(cases[i], trial) for i, trial in rules], target, graders), ledger)
         try:
             drive(loop, "confirming", options.progress)
+        except RuntimeError as error:
+            if not options.executor:
+                raise
+            loop.stop_reason = f"the run's executor took no more calls ({error}). Give target= to call it from here"
         finally:  # calls that were paid for are kept, also after an interrupt
             records: list[dict[str, Any]] = []
             for key, rule in rules.items():
