@@ -89,9 +89,13 @@ class Watch:
                 gate = gate_check(self.store, results, findings, self.config)
                 graver = (c for c in checks if c.kind in ("critical", "unfinished") and c.subject == gate.subject)
                 checks.append(replace(gate, quiet=any(check.trouble for check in graver)))
+            if suite is None and not experiment:  # as when a profile is deleted
+                open_ones = {(i.kind, i.subject) for i in self._incidents.values() if not i.resolution}
+                gone = open_ones - {(check.kind, check.subject) for check in checks}
+                checks += [Check(*topic, None, "It is no longer watched.") for topic in gone if topic[0] != "gate"]
             for check in checks:
                 self._update(check)
-            self._deliver()
+            self._deliver({(check.kind, check.subject) for check in checks})
         return self.round
 
     def _scheduled(self, suite: str | None) -> Iterator[Check]:
@@ -106,7 +110,9 @@ class Watch:
         hours = {name: profile.every_hours for name, profile in self.config.profiles.items() if profile.every_hours}
         for (name, profile), runs in schedules.items():
             if profile not in hours:
-                yield schedule_check(f"{name} {profile or 'on its schedule'}", sorted(r.started_at for r in runs), None)
+                yield schedule_check(
+                    f"the {profile or 'scheduled'} check of {name}", sorted(r.started_at for r in runs), None
+                )
         for profile, every in hours.items():
             starts = [run.started_at for run in infos if run.profile == profile and run.triggered_by == "schedule"]
             if not starts and profile not in self._expected:  # one that has never run is late from now on
@@ -144,7 +150,7 @@ class Watch:
             else:
                 incident.told.add((record["channel"], record["level"]))
 
-    def _deliver(self) -> None:
+    def _deliver(self, checked: set[tuple[str, str]]) -> None:
         settings = self.config.alerts
         variables = {"Slack": settings.slack_webhook_env, "PagerDuty": settings.pagerduty_key_env}
         channels = {
@@ -153,9 +159,12 @@ class Watch:
             if (secret := os.environ.get(variable, "").strip())
         }
         for incident in self._incidents.values():
+            retry = incident.resolution or any(level == "failed" for _, level in incident.told)
+            if (incident.kind, incident.subject) in checked:
+                self.round.standing += [incident.message] * (not incident.owed() and not incident.resolution)
+            elif not retry:
+                continue  # setting up Slack must not bring a flood of pull requests that were blocked long ago
             message = replace(incident.resolution or incident.message, link=settings.dashboard_url)
-            if not incident.owed() and not incident.resolution:
-                self.round.standing.append(message)
             for name in incident.owed():
                 unset = "" if name in channels else f"{variables[name]} is not set"
                 if self.dry_run or unset:

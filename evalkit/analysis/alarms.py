@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
+from decimal import Decimal
 from typing import NamedTuple
 
 from evalkit.analysis.differences import PASS_RATE
@@ -34,13 +35,8 @@ class Point:
 
 
 def figure(metric: str, value: float) -> str:
-    return (
-        f"{value:.1%}"
-        if metric in (PASS_RATE, "cache hit rate")
-        else f"{value:.3g}"
-        if abs(value) < 1000
-        else f"{value:,.0f}"
-    )
+    """A rate as a percentage, and anything else to three digits with no exponent."""
+    return f"{value:.1%}" if metric in (PASS_RATE, "cache hit rate") else f"{Decimal(f'{round(value, 12):.3g}'):,f}"
 
 
 @dataclass
@@ -126,18 +122,19 @@ def alerts_of(stretch: list[Point], metric: str, category: str | None, lower: bo
     ):
         alert = None
         for point, reading in readings:
-            if reading and alert:
-                alert.reference, alert.value, alert.run_id = reading.reference, reading.value, point.run.id
-            elif reading:
+            if reading is None:
+                if alert:
+                    alert.until, alert = point.day, None
+                continue
+            # Daily values stand on the stretch's last set, and an alert speaks of its own day's.
+            back = 0.0 if rule == "drop" else point.offset - stretch[-1].offset
+            state = (reading.reference + back, reading.value + back, point.run.id)
+            if alert:
+                alert.reference, alert.value, alert.run_id = state
+            else:
                 good = point.baseline_run if rule == "drop" else last_good(reading)
-                since, reference, value = reading
-                yield (
-                    alert := Alert(
-                        level, rule, metric, category, since, point.day, reference, value, point.run.id, good.id
-                    )
-                )
-            elif alert:
-                alert.until, alert = point.day, None
+                alert = Alert(level, rule, metric, category, reading.since, point.day, *state, good.id)
+                yield alert
 
 
 def _sinking(daily: dict[date, float], share: float, lower: bool) -> dict[date, _Reading]:

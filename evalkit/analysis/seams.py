@@ -40,8 +40,15 @@ class Seams:
         except (OSError, orjson.JSONDecodeError):
             return {}
 
-    def shifts(self, old: RunInfo, new: RunInfo) -> Shifts:
-        """What to add to the old run's means to state them on the new run's set. Empty if too few cases are shared."""
+    def same_set(self, old: RunInfo, new: RunInfo) -> bool:
+        # Fingerprints also differ for what is no part of the ruler, such as the passages in an ingested log.
+        return old.dataset_fingerprint == new.dataset_fingerprint or self.shifts(old, new) is None
+
+    def shifts(self, old: RunInfo, new: RunInfo) -> Shifts | None:
+        """What to add to the old run's means to state them on the new run's set.
+
+        It is empty if too few cases are shared, and None if the cases are the same.
+        """
         key = f"{old.id}.{old.revision} {new.id}.{new.revision}"
         if key not in self._known:
             self._known[key], self._unsaved = _measure(self._store.read(old), self._store.read(new)), True
@@ -54,13 +61,15 @@ class Seams:
                 write_whole(self._path, to_json(self._known))
 
 
-def _measure(old: Results, new: Results) -> Shifts:
+def _measure(old: Results, new: Results) -> Shifts | None:
     unlike, before, after = rulers(old, new), tally(old), tally(new)
     shared = (before.keys() & after.keys()) - {*unlike.edited, *unlike.other_input}
     if len(shared) < ENOUGH * max(len(before), len(after)):
         return {}
     kept = [i for i in after if i in shared]
     unmoved = [i for i in kept if before[i].category == after[i].category]
+    if len(unmoved) == len(before) == len(after):
+        return None
 
     def lifts(results: Results, cases: dict[str, Tally]) -> dict[tuple[str, str], float]:
         """How far the cases that only this run has raise each of its means."""

@@ -138,10 +138,17 @@ class Timeline:
             if due and (level := self._level(due[-1].run, run, trend)) is not None:
                 point.baseline, point.baseline_run = level, due[-1].run
             trend.stretches[-1].append(last := point)
-        for stretch, following in zip(trend.stretches, [*trend.stretches[1:], None], strict=False):
+        # A metric whose grader was taken away has no next stretch, and its alerts must end all the same.
+        later = (
+            run
+            for run in self.runs
+            if last and run.started_at > last.run.started_at and run.graders != last.run.graders
+        )
+        ends = [*(stretch[0].run for stretch in trend.stretches[1:]), next(later, None)]
+        for stretch, end in zip(trend.stretches, ends, strict=False):
             for alert in alerts_of(stretch, metric, category, trend.lower_is_better, self.drops):
-                if following and alert.until is None:
-                    alert.until, alert.restarted = following[0].day, True
+                if end and alert.until is None:
+                    alert.until, alert.restarted = end.started_at.date(), True
                 trend.alerts.append(alert)
         return trend
 
@@ -149,9 +156,9 @@ class Timeline:
         """What a change of set adds to the old run's value. None if the two runs were not measured alike."""
         if _ruler(old, trend.metric) != _ruler(new, trend.metric):
             return None
-        if old.dataset_fingerprint == new.dataset_fingerprint:
+        if self._seams.same_set(old, new):
             return 0.0
-        shifts = self._seams.shifts(old, new)
+        shifts = self._seams.shifts(old, new) or {}
         return 0.0 if shifts and trend.metric in USAGE else shifts.get(trend.category or "", {}).get(trend.metric)
 
     def _level(self, baseline: RunInfo, run: RunInfo, trend: Trend) -> float | None:
@@ -172,7 +179,7 @@ class Timeline:
         by_people = [baseline for baseline in reversed(self._baselines) if not baseline.automatic]
         for old, new in pairwise(self.runs):
             changes = {}
-            if old.dataset_fingerprint != new.dataset_fingerprint:
+            if not self._seams.same_set(old, new):
                 outcome = "Earlier values are shifted to match." if self._seams.shifts(old, new) else "Trends restart."
                 sets = (f"{run.dataset_version} ({run.n_cases:,} cases)" for run in (old, new))
                 changes["set"] = f"The set went from {' to '.join(sets)}. {outcome}"

@@ -18,6 +18,10 @@ _DATES: dict[str, Any] = {
     "zero_formats": ["%Y", "%b %Y", "%b %d", "%b %d", "%H:%M", "%H:%M:%S"],
     "offset_formats": ["", "", "%Y", "%Y, UTC", "%Y-%m-%d UTC", "%Y-%m-%d UTC"],
 }
+_SIGNS = {
+    "critical": {"color": BAD, "marker": "X", "zorder": 5},
+    "warning": {"color": WARN, "marker": "v", "zorder": 4},
+}
 _UNITS = {"p95 latency": "seconds", "cost per query": "dollars"}
 
 
@@ -31,54 +35,29 @@ def plot_trend(timeline: Timeline, trend: Trend, ax: Any, window: int = 7, thres
         raise InputError(f"No run has a value of {trend.metric} for {trend.category}. Name another metric.")
     ax, watched = axes(ax, 9, 4), trend.metric in timeline.watched
     points, critical = trend.points, timeline.drops.critical
-    times = {point.run.id: point.run.started_at for point in points}
-    few = len(points) < 15
-    ax.scatter(
-        times.values(),
-        [p.value for p in points],
-        s=30 if few else 12,
-        color=MAIN,
-        alpha=0.7 if few else 0.4,
-        linewidths=0,
-        label="runs",
-        zorder=3,
-    )
+    times, values = [p.run.started_at for p in points], [p.value for p in points]
+    margin = (times[-1] - times[0]) / 40 or timedelta(minutes=5)
+    size, alpha = (30, 0.7) if len(points) < 15 else (12, 0.4)
+    ax.scatter(times, values, s=size, color=MAIN, alpha=alpha, linewidths=0, label="runs", zorder=3)
+    dashed = {"color": BAD, "linewidth": 1, "linestyle": "--"}
     for stretch in trend.stretches:  # no line joins values that different rulers measured
         days = {p.day: (p.run.started_at, mean) for p, mean in zip(stretch, averages(stretch, window), strict=True)}
         if len(days) > 1:
             ax.plot(*zip(*days.values(), strict=True), color=MAIN, linewidth=2, zorder=3, label=f"{window}-day average")
-        at, levels = [p.run.started_at for p in stretch], [p.baseline for p in stretch]
+        at = [*(p.run.started_at for p in stretch), stretch[-1].run.started_at + margin * (stretch[-1] is points[-1])]
+        levels = [p.baseline for p in (*stretch, stretch[-1])]
         ax.step(at, levels, where="post", color=GREY, linewidth=1.2, label="baseline")
         if watched and threshold is None:
             limits = [level + critical * abs(level) * (1 if trend.lower_is_better else -1) for level in levels]
-            ax.step(
-                at,
-                limits,
-                where="post",
-                color=BAD,
-                linewidth=1,
-                linestyle="--",
-                label=f"critical: {critical:.0%} worse",
-            )
+            ax.step(at, limits, where="post", label=f"critical: {critical:.0%} worse", **dashed)
     if threshold is not None:
-        ax.axhline(threshold, color=BAD, linewidth=1, linestyle="--", label="threshold")
+        ax.axhline(threshold, label="threshold", **dashed)
     for alert in trend.alerts if watched else ():
         that_day = (point for point in points if point.day == alert.raised)
         worst = (max if trend.lower_is_better else min)(that_day, key=lambda point: point.value)
-        colour, marker, layer = (BAD, "X", 5) if alert.level == "critical" else (WARN, "v", 4)
-        ax.scatter(
-            worst.run.started_at,
-            worst.value,
-            s=70,
-            color=colour,
-            marker=marker,
-            zorder=layer,
-            label=f"{alert.level} raised",
-        )
+        ax.scatter(worst.run.started_at, worst.value, s=70, label=f"{alert.level} raised", **_SIGNS[alert.level])
     _marks(timeline, ax)
-    start, end = points[0].run.started_at, points[-1].run.started_at
-    margin = max((end - start) / 40, timedelta(seconds=3))
-    ax.set_xlim(start - margin, end + margin)
+    ax.set_xlim(times[0] - margin, times[-1] + margin)
     ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=9))
     ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, **_DATES))
     if trend.metric in (PASS_RATE, "cache hit rate"):

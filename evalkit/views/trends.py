@@ -13,7 +13,7 @@ from evalkit.analysis.findings import count, some
 from evalkit.analysis.series import SIMULATED, Series, flaw
 from evalkit.analysis.trends import Timeline, Trend
 from evalkit.stats.drift import REFERENCE_DAYS
-from evalkit.views.blocks import Banner, Block, Cell, Heading, Table, Text, clip, dollars, seconds, when
+from evalkit.views.blocks import Banner, Block, Cell, Heading, Table, Text, clip, seconds, when
 from evalkit.workflows.histories import Explanation
 
 TONES = {"critical": "bad", "warning": "warn", "resolved": "good"}
@@ -21,8 +21,7 @@ MOST_ROWS = 10
 
 
 def shown(metric: str, value: float) -> str:
-    form = {"p95 latency": seconds, "cost per query": dollars}.get(metric)
-    return form(value) if form else figure(metric, value)
+    return seconds(value) if metric == "p95 latency" else "$" * (metric == "cost per query") + figure(metric, value)
 
 
 def history_blocks(timeline: Timeline, others: list[Series], metric: str | None, category: str | None) -> list[Block]:
@@ -78,7 +77,7 @@ def _banner(alerts: list[Alert]) -> Banner:
 def _row(trend: Trend, alerts: list[Alert], watched: bool) -> list[object]:
     stretch = trend.stretches[-1]
     level = next((alert.level for alert in alerts if alert.active and alert.metric == trend.metric), None)
-    learning = f"drift: learning, {trend.days}/{REFERENCE_DAYS}" * (trend.days < REFERENCE_DAYS)
+    learning = f"(drift: learning, {trend.days}/{REFERENCE_DAYS})" * (trend.days < REFERENCE_DAYS)
     state = (
         Cell(level or "no alert", learning, TONES.get(level or "")) if watched else Cell("not watched", tone="muted")
     )
@@ -139,7 +138,8 @@ def round_blocks(done: Any) -> list[Block]:
         message = deliveries[0].message
         blocks.append(Banner(f"{message.level.capitalize()}: {message.title}", TONES[message.level]))
         blocks.append(Text(message.summary))
-        for heading, lines in message.sections.items():
+        nowhere = all(delivery.status == "not set up" for delivery in deliveries)
+        for heading, lines in () if nowhere else message.sections.items():
             blocks += [Text(heading, "muted"), *(Text(f"• {line}") for line in lines)]
         blocks += [Text(f"Dashboard: {message.link}")] * bool(message.link)
         for delivery in deliveries:

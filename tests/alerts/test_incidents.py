@@ -200,6 +200,29 @@ def test_a_profile_is_held_to_its_own_interval_even_if_it_never_ran(night, slack
     monkeypatch.setattr(troubles, "now", lambda: later)
     ek.alert()
     assert slack.titles == ["Warning: profile nightly did not run"]
+    Path("evalkit.toml").write_text(Path("evalkit.toml").read_text().partition("[profiles.nightly]")[0])
+    ek.alert()
+    assert "no longer watched" in slack.text()
+
+
+def test_a_scheduled_profile_alerts_by_itself_and_keeps_its_verdict_when_slack_is_down(slack, pagerduty, cli):
+    Path("cases.json").write_text(json.dumps(cases(10)))
+    Path("bot.py").write_text("from pathlib import Path\ndef answer(question):\n    return Path('says').read_text()\n")
+    project = '[targets.bot]\nfunction = "bot:answer"\n[profiles.nightly]\ntarget = "bot"\nevery_hours = 24\n'
+    Path("evalkit.toml").write_text('cases = "cases.json"\n' + Path("evalkit.toml").read_text() + project)
+
+    def nightly(says):
+        Path("says").write_text(says)
+        return cli("run", "--profile", "nightly", "--triggered-by", "schedule")
+
+    nightly("yes"), ek.get("latest").approve()
+    assert nightly("yes").returncode == 0
+    slack.accepted.clear()
+    slack.script.append((410, "channel_is_archived", {}))
+    blocked = nightly("no")
+    assert blocked.returncode == 1 and "channel_is_archived" in blocked.stdout
+    assert [nightly(says).returncode for says in ("no", "yes")] == [1, 0]
+    assert pagerduty.actions == ["trigger", "resolve"] and levels(slack) == ["Critical", "Resolved"]
 
 
 def test_an_outage_is_no_fall_in_quality_and_ends_no_incident(night, fallen, slack, pagerduty):
@@ -223,6 +246,14 @@ def test_a_blocked_gate_alerts_until_it_passes(night, slack, pagerduty, cli):
         run = night(day, failing, triggered_by="push")
         ek.alert(verdict=ek.compare("baseline", run).gate(), run=run)
     assert levels(slack) == ["Warning", "Resolved"] and not pagerduty.times
+
+
+def test_setting_up_slack_brings_no_news_of_old_pull_requests(night, slack, monkeypatch):
+    monkeypatch.delenv("SLACK_WEBHOOK_URL")
+    base, run = night(1), night(2, 11, triggered_by="pull_request", branch="try")
+    assert statuses(ek.alert(verdict=ek.compare(base, run).gate(), run=run)) == {"Slack": "not set up"}
+    monkeypatch.setenv("SLACK_WEBHOOK_URL", slack.url)
+    assert not ek.alert().deliveries
 
 
 def commit(author, subject, prompt=None):

@@ -70,11 +70,11 @@ def test_a_notebook_user_sees_all_their_functions_and_where_they_changed():
 
 def test_ingested_results_stand_at_their_own_dates_and_lower_can_be_better():
     for day, harm in ((3, 0.5), (1, 0.2), (2, 0.1)):
-        rows = [{"id": i, "input": str(i), "output": "x", "harm": harm, "note": day} for i in range(5)]
+        rows = [{"id": i, "input": str(i), "output": "x", "harm": harm, "context": f"day {day}"} for i in range(5)]
         ek.ingest(rows, name=f"log {day}", scores={"harm": {"lower_is_better": True}}, at=f"2026-01-0{day}")
     assert list(ek.history().frame.harm) == approx([0.2, 0.1, 0.5])
     assert spells(ek.history(), "harm") == [("critical", "drop", night.day(3), night.day(3), None)]
-    assert len(ek.history().explain().cases) == 5
+    assert len(ek.history().explain().cases) == 5 and not ek.history().timeline.marks
 
 
 @pytest.mark.parametrize(
@@ -136,6 +136,8 @@ def test_a_new_grader_restarts_its_own_metric_and_the_pass_rate():
     history = ek.history()
     assert [a.metric for a in history.alerts()] == ["exact"] and history.alerts("pass rate", past=True)[0].restarted
     assert [mark.kind for mark in history.timeline.marks] == ["judge"]
+    night(4, graders=[lenient])
+    assert not ek.history().alerts()
 
 
 def test_hard_new_cases_and_retired_easy_ones_are_no_decline(monkeypatch):
