@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalkit.analysis.tallies import Tally, average, tally
 from evalkit.errors import InputError, suggest
@@ -68,6 +68,18 @@ class Usage:
     p95_latency_s: float | None
     cost_per_query: float | None
     cache_hit_rate: float | None
+
+
+class Call(NamedTuple):
+    category: str | None
+    status: str
+    replayed: bool
+    cached: bool
+    model: str | None
+    latency_s: float | None
+    cost_usd: float | None
+    input_tokens: int | None
+    output_tokens: int | None
 
 
 @dataclass
@@ -139,27 +151,37 @@ def split(results: Results, tallies: dict[str, Tally], by: str = "category") -> 
 
 
 def usage(results: Results) -> Usage:
-    columns = ("cost_usd", "model", "latency_s", "cached", "input_tokens", "output_tokens", "status", "replayed")
-    calls = [row for row in pick(results.outputs, *columns) if not row[-1]]
-    costs = [row[0] for row in calls if row[0] is not None]
-    latencies = sorted(row[2] for row in calls if row[2] is not None)
+    calls = _calls(results)
+    costs = [call.cost_usd for call in calls if call.cost_usd is not None]
     judged = [row for row in pick(results.scores, "model", "cost_usd", "saved_usd", "replayed") if row[0]]
     judge_costs = [row[1] for row in judged if row[1] is not None]
     return Usage(
         target_cost_usd=sum(costs) if costs else None,
-        target_unpriced=sum(row[0] is None and row[1] is not None for row in calls),
+        target_unpriced=sum(call.cost_usd is None and call.model is not None for call in calls),
         judge_cost_usd=sum(judge_costs) if judge_costs else None,
         judge_unpriced=len(judged) - len(judge_costs),
         saved_usd=sum(row[2] or 0 for row in judged),
         judge_replays=sum(bool(row[3]) for row in judged),
         replayed=results.outputs.num_rows - len(calls),
-        input_tokens=sum(row[4] or 0 for row in calls),
-        output_tokens=sum(row[5] or 0 for row in calls),
-        median_latency_s=_percentile(latencies, 0.5),
-        p95_latency_s=_percentile(latencies, 0.95),
-        cost_per_query=average(costs),
-        cache_hit_rate=average([row[3] for row in calls if row[6] == "ok"]),
+        input_tokens=sum(call.input_tokens or 0 for call in calls),
+        output_tokens=sum(call.output_tokens or 0 for call in calls),
+        **_per_call(calls),
     )
+
+
+def _calls(results: Results) -> list[Call]:
+    """The target's real calls. A replay from evalkit's cache took no time and cost nothing."""
+    return [call for call in map(Call._make, pick(results.outputs, *Call._fields)) if not call.replayed]
+
+
+def _per_call(calls: list[Call]) -> dict[str, float | None]:
+    latencies = sorted(call.latency_s for call in calls if call.latency_s is not None)
+    return {
+        "median_latency_s": _percentile(latencies, 0.5),
+        "p95_latency_s": _percentile(latencies, 0.95),
+        "cost_per_query": average([call.cost_usd for call in calls if call.cost_usd is not None]),
+        "cache_hit_rate": average([call.cached for call in calls if call.status == "ok"]),
+    }
 
 
 def _percentile(ordered: list[float], share: float) -> float | None:
@@ -224,8 +246,12 @@ def headline(results: Results) -> dict[str, Any]:
 
     tallies, used = tally(results), usage(results)
     known = [cost for cost in (used.target_cost_usd, used.judge_cost_usd) if cost is not None]
+    groups = split(results, tallies)
+    calls: dict[str, list[Call]] = {name: [] for name in groups}
+    for call in _calls(results):
+        calls[call.category or NO_CATEGORY].append(call)
     return figures(tallies.values()) | {
-        "categories": {name: figures(cases) for name, cases in split(results, tallies).items()},
+        "categories": {name: figures(cases) | _per_call(calls[name]) for name, cases in groups.items()},
         "cost_usd": sum(known) if known and not (used.target_unpriced or used.judge_unpriced) else None,
         "cost_per_query": used.cost_per_query,
         "p95_latency_s": used.p95_latency_s,

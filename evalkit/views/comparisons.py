@@ -26,7 +26,7 @@ def comparison_blocks(diff: Diff, most: int = 10) -> list[Block]:
     for what, ids in (("Fixed", diff.fixed), ("New in the set", diff.added), ("Gone from the set", diff.removed)):
         if ids:
             blocks.append(Text(f"{what} ({len(ids):,}): {some(ids, 2 * most)}", "good" if ids is diff.fixed else None))
-    return [*blocks, Text(what_changed(diff), "muted")]
+    return blocks + [Text(line, "muted") for line in dict.fromkeys([what_changed(diff), *old.notices, *new.notices])]
 
 
 def headline(diff: Diff) -> Banner:

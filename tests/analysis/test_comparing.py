@@ -207,3 +207,13 @@ def test_exact_match_rises_while_the_judge_falls_on_nq301(public_data):
     assert any("38" in line and "102" in line for line in shown) and any(
         "232" in line and "204" in line for line in shown
     )
+
+
+def test_latency_cost_and_cache_hits_have_a_trend_by_category():
+    rows = [
+        {"input": c, "output": "a", "category": c, "latency_s": n, "cost_usd": n, "cached": n > 1}
+        for n, c in [(1, "x"), (3, "y")]
+    ]
+    ek.ingest(rows, name="v1")
+    figures = ek.history(category="y").frame.iloc[0]
+    assert (figures.p95_latency_s, figures.cost_per_query, figures.cache_hit_rate) == (3, 3, 1)
