@@ -5,10 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from evalkit.analysis.differences import PASS_RATE, Diff
+from evalkit.analysis.opinions import Votes, votes
 from evalkit.api.runs import Run, RunLike, StoreLike, get
 from evalkit.api.verdicts import Verdict, gate_diff
+from evalkit.store.labels import read_labels
 from evalkit.views.blocks import Block
 from evalkit.views.comparisons import comparison_blocks
+from evalkit.views.labels import vote_blocks
 from evalkit.views.shown import Shown
 from evalkit.workflows.comparing import compare_results
 from evalkit.workflows.running import named_graders
@@ -63,6 +66,22 @@ class Comparison(Shown):
         )
         return frame.join(texts, on="case_id")
 
+    @property
+    def human(self) -> Votes:
+        """How people graded the candidate in `browse`, as of now: `.wins`, `.ties`, `.losses`, `.win_rate`, `.n`."""
+        return votes(read_labels(self.candidate.store), self.diff.baseline, self.diff.candidate)
+
+    @property
+    def human_win_rate(self) -> float | None:
+        """The candidate's share of the cases that people compared, with a tie as half. None before the first."""
+        return self.human.win_rate
+
+    def browse(self, **options: Any) -> Any:
+        """A widget to read and grade both runs side by side. The options are those of `browse_comparison`."""
+        from evalkit.api.browsing import browse_comparison
+
+        return browse_comparison(self, **options)
+
     def gate(self, **rules: Any) -> Verdict:
         """Pass, regression or inconclusive, with the reasons."""
         return gate_diff(self.candidate.store, self.diff, **rules)
@@ -74,7 +93,7 @@ class Comparison(Shown):
         return plot_comparison(self.diff, metric, ax)
 
     def _blocks(self) -> list[Block]:
-        return comparison_blocks(self.diff, self._most)
+        return [*comparison_blocks(self.diff, self._most), *vote_blocks(self.candidate.name, self.human)]
 
     def _summary(self) -> dict[str, Any]:
         diff, header = self.diff, ("id", "name", "suite", "started_at", "commit_sha", "branch", "models")
@@ -83,6 +102,7 @@ class Comparison(Shown):
             "candidate": {name: getattr(diff.candidate.info, name) for name in header},
             **{name: getattr(diff, name) for name in ("broke", "fixed", "added", "removed", "changed", "p")},
             **{name: getattr(diff, name) for name in ("metrics", "categories", "rulers", "regraded")},
+            "human": self.human,
         }
 
 

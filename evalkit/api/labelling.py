@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evalkit.analysis.opinions import tagged_failures
+from evalkit.api.cases import add_case
 from evalkit.api.runs import Run, RunLike, StoreLike, get
 from evalkit.datasets.cells import as_label
 from evalkit.errors import InputError
@@ -15,11 +16,14 @@ from evalkit.store.labels import read_labels
 from evalkit.views.blocks import Block
 from evalkit.views.labels import import_blocks, tag_blocks
 from evalkit.views.shown import Shown
+from evalkit.workflows.config import load_config
 from evalkit.workflows.label_sheets import Imported, import_labels, read_rows, write_sheet
 from evalkit.workflows.labelling import Scheme, check_metric, draw
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from evalkit.views.widgets.labeller import Labeller
 
 PathLike = str | os.PathLike[str]
 
@@ -54,9 +58,58 @@ class FailureTags(Shown):
         return {"counts": self.counts, "cases": self.cases}
 
 
-def _rubric(run: Run, metric: str, given: str | None) -> str | None:
+def _rubric(run: Run, metric: str, scheme: Scheme) -> str | None:
+    """The judge's own, so that people and the judge answer one question."""
     known = run.info.metrics.get(metric)
-    return given or (known.rubric if known else None)
+    if not known or not known.rubric:
+        return None
+    has_mark = scheme == Scheme() and not known.binary and known.pass_at is not None
+    return f"{known.rubric}\nPass what you would score {known.pass_at:g} or more." if has_mark else known.rubric
+
+
+def golden_set(run: Run, given: PathLike | None) -> tuple[str, Callable[..., Any]]:
+    """The file that a widget offers to add a failure to, and the way to add it."""
+    own = None if run.info.ingested else run.info.dataset_path
+    return str(given or load_config().cases or own or "golden.jsonl"), add_case
+
+
+def label(
+    run: RunLike,
+    metric: str,
+    *,
+    n: int | None = None,
+    annotator: str | None = None,
+    queue: Any = "random",
+    scale: Sequence[float] | None = None,
+    classes: Sequence[str] | None = None,
+    rubric: str | None = None,
+    blind: bool = True,
+    cases: PathLike | None = None,
+    store: StoreLike = None,
+) -> Labeller:
+    """The labelling widget. Calling it again goes on where it stopped.
+
+    n          how many outputs; by default the whole queue
+    annotator  who labels; by default the JupyterHub, git or system user
+    queue      "random", "failures", "disagreements", or a DataFrame or list of case ids
+    scale      such as (1, 5), or `classes`, such as ["right", "partly", "wrong"]; by default pass or fail
+    rubric     what stays in view; by default the judge's
+    blind      hides the scores and the version's name until an output is labelled
+    cases      the golden set that a failure may be added to
+    """
+    from evalkit.views.widgets.labeller import Labeller
+
+    found, scheme = get(run, store=store), Scheme.of(scale, classes)
+    if not scheme.choices:
+        raise InputError(f"The scale {scheme} has too many steps for one key each. Use up to 11 whole numbers.")
+    check_metric(found.store, found.results, metric)
+    drawn, chosen = draw(found.store, found.results, metric, queue, n)
+    setup = {
+        "annotator": annotator,
+        "rubric": rubric or _rubric(found, metric, scheme),
+        "golden": golden_set(found, cases),
+    }
+    return Labeller(found.store, found.results, metric, drawn, chosen, scheme=scheme, blind=blind, **setup)
 
 
 def export_labels(
@@ -75,7 +128,7 @@ def export_labels(
     found, scheme, path = get(run, store=store), Scheme.of(scale, classes), Path(path).expanduser()
     check_metric(found.store, found.results, metric)
     drawn, chosen = draw(found.store, found.results, metric, queue, n)
-    write_sheet(path, found.results, chosen, metric, scheme, drawn, _rubric(found, metric, rubric))
+    write_sheet(path, found.results, chosen, metric, scheme, drawn, rubric or _rubric(found, metric, scheme))
     return path
 
 

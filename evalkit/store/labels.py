@@ -28,7 +28,7 @@ class Label:
     run_id: str | None = None  # the run that made the output which was on screen
     drawn: str = "picked"  # random, disagreements, failures or picked; only random draws can correct a pass rate
     other_hash: str | None = None  # for a preference, the output that this one was set against
-    undone: bool = False  # takes back the record with the same `action`, or without one, the last
+    undone: bool = False  # takes back this annotator's earlier labels of the output
     at: str = field(default_factory=lambda: now().isoformat(timespec="microseconds"))
     action: str | None = None  # names the key press, so that one which is sent twice counts once
     # Filled in on reading: every run from which this annotator drew the output at random. One answer can be in the
@@ -40,35 +40,39 @@ _STORED = [name for name in Label.__dataclass_fields__ if name != "random_in"]
 
 
 def save_labels(store: Store, labels: Iterable[Label]) -> None:
-    """They are on disk when this returns."""
-    store.append("labels", [{name: getattr(label, name) for name in _STORED} for label in labels])
+    """They are on disk when this returns. Remarks have a log of their own, so that none is taken for a judgement."""
+    logs: dict[str, list[dict[str, Any]]] = {}
+    for label in labels:
+        record = {name: getattr(label, name) for name in _STORED}
+        logs.setdefault("notes" if label.kind == "note" else "labels", []).append(record)
+    for kind, records in logs.items():
+        store.append(kind, records)
 
 
 def label_log(store: Store) -> list[Label]:
     """Every record, oldest first, including those that were replaced or taken back."""
-    return [Label(**record) for record in store.log("labels")]
+    records = sorted(store.log("notes") + store.log("labels"), key=lambda record: record["at"])
+    return [Label(**record) for record in records]
 
 
 def read_labels(store: Store, *, notes: bool = False) -> list[Label]:
     """Each annotator's standing judgement of each output and metric. `notes` adds remarks with no judgement."""
-    return [label for label in standing(label_log(store)) if notes or label.kind != "note"]
+    labels = map(standing, histories(label_log(store)))
+    return [label for label in labels if notes or label.kind != "note"]
 
 
-def standing(log: Iterable[Label]) -> list[Label]:
-    """The last record that was not taken back, for each output, metric and annotator."""
-    histories: dict[tuple[Any, ...], dict[Any, Label | None]] = {}
-    for place, label in enumerate(log):
+def histories(log: Iterable[Label]) -> list[list[Label]]:
+    """The records that were not taken back, for each output, metric and annotator."""
+    found: dict[tuple[Any, ...], list[Label]] = {}
+    for label in log:
         key = (label.case_id, label.input_hash, label.output_hash, label.other_hash, label.metric, label.annotator)
-        history = histories.setdefault(key, {})
-        if label.undone:
-            history[label.action or next((name for name in reversed(history) if history[name]), None)] = None
-        else:
-            history.setdefault(label.action or place, label)
-    kept = ([label for label in history.values() if label] for history in histories.values())
-    return [_merged(history) for history in kept if history]
+        history = found.setdefault(key, [])
+        history[:] = [earlier for earlier in history if earlier.kind == "note"] if label.undone else [*history, label]
+    return [history for history in found.values() if history]
 
 
-def _merged(history: list[Label]) -> Label:
+def standing(history: list[Label]) -> Label:
+    """The last judgement, with the last remark."""
     judgements = [label for label in history if label.kind != "note"]
     label = (judgements or history)[-1]
     if label is not history[-1]:
@@ -77,3 +81,13 @@ def _merged(history: list[Label]) -> Label:
     if draws := [earlier.run_id for earlier in judgements if earlier.drawn == "random"]:
         label = replace(label, drawn="random", run_id=draws[-1], random_in=list(filter(None, dict.fromkeys(draws))))
     return label
+
+
+def undoing(log: Iterable[Label], action: str) -> list[Label]:
+    """The records that take one action back: they clear the output's labels, and give the others again."""
+    at, records = now().isoformat(timespec="microseconds"), []
+    for history in histories(log):
+        judgements = [replace(label, at=at) for label in history if label.kind != "note"]
+        if undone := [replace(label, undone=True) for label in judgements if label.action == action]:
+            records += [undone[0], *(label for label in judgements if label.action != action)]
+    return records

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from evalkit.analysis.findings import count, some
 from evalkit.analysis.opinions import Votes
 from evalkit.views.blocks import Banner, Block, Cell, Heading, Table, Text, percent
-from evalkit.workflows.label_sheets import Imported
+
+if TYPE_CHECKING:
+    from evalkit.workflows.label_sheets import Imported
 
 
 def import_blocks(done: Imported) -> list[Block]:

@@ -77,7 +77,7 @@ def write_sheet(
         rows.append(
             {"id": answer.case_id, **{name: _readable(row[column]) for name, column in texts.items()}}
             | {"label": "", "note": "", "tags": "", "metric": metric, "choices": str(scheme), "drawn": drawn}
-            | {"run": results.info.outputs_id, "output_hash": _token(answer)}
+            | {"run": results.info.id, "output_hash": _token(answer)}
         )
     names = [name for name in rows[0] if name not in ("reference", "context") or any(row[name] for row in rows)]
     grid = [names, *([row[name] for name in names] for row in rows)]
@@ -181,7 +181,7 @@ def import_labels(
     """Saves every label, or none. A sheet's row binds to the run that it was drawn from, whatever has run since."""
     given, runs = _Outputs(results), {}
     for entry in store.entries() if (named := {as_label(row.get("run")) for row in table.rows}) - {None} else ():
-        if entry.id in named and entry.id != results.info.outputs_id:
+        if entry.id in named and entry.id != results.info.id:
             runs[entry.id] = _Outputs(store.read(store.info(entry)))
     metrics = {as_label(row.get("metric")) or metric for row in table.rows if not is_blank(row.get("label"))}
     if metric and (others := metrics - {metric}):
@@ -202,6 +202,8 @@ def import_labels(
                 continue
             outputs = runs.get(run_id or "", given)
             answer, drawn = outputs.find(row), (as_label(row.get("drawn")) or "").lower()
+            # A draw from a run that this store lacks says nothing about the run that was given.
+            elsewhere = run_id and row.get("output_hash") and run_id != outputs.results.info.id
             label = answer.labelled(
                 outputs.results,
                 metric=name,
@@ -209,7 +211,7 @@ def import_labels(
                 note=as_text(row.get("note")).strip(),
                 tags=as_tags(row.get("tags")),
                 drawn=drawn if drawn in DRAWS else "random" if random else "picked",
-                run_id=(row.get("output_hash") and run_id) or outputs.results.info.outputs_id,
+                run_id=run_id if elsewhere else outputs.results.info.outputs_id,
                 **_judgement(asked, cell),
             )
         except ValueError as error:

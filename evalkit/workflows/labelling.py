@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
+import orjson
+
 from evalkit.analysis.findings import some
 from evalkit.datasets.cells import as_label, as_number, as_verdict
 from evalkit.errors import InputError
@@ -89,7 +91,8 @@ class Answer(NamedTuple):
     output_hash: str
 
     def labelled(self, results: Results, *, note: str | None = None, **fields: Any) -> Label:
-        origin = {"suite": results.info.suite, "run_id": results.info.outputs_id, "note": redact(note or "") or None}
+        origin: dict[str, Any] = {"suite": results.info.suite, "run_id": results.info.outputs_id}
+        fields["note"] = redact(note or "") or None
         return Label(self.case_id, self.input_hash, self.output_hash, **(origin | fields))
 
 
@@ -140,11 +143,18 @@ def draw(store: Store, results: Results, metric: str, queue: Any, n: int | None)
     elif drawn == "disagreements":
         from evalkit.analysis.standing import disagreeing_cases
 
-        chosen = [firsts[case_id] for case_id in disagreeing_cases(store, results, metric) if case_id in firsts]
+        scores = pick(results.scores, "case_id", "metric", "details")
+        split = [case_id for case_id, name, details in scores if name == metric and _panel_split(details)]
+        ids = dict.fromkeys([*disagreeing_cases(store, results, metric), *split])
+        chosen = [firsts[case_id] for case_id in ids if case_id in firsts]
     else:
         # Each run has its own order: cases that were read, and fixed, after the last run are no fair sample of this.
         chosen = [firsts[case_id] for case_id in shuffled(list(firsts), results.info.outputs_id)]
     return drawn, chosen[:n]
+
+
+def _panel_split(details: str | None) -> bool:
+    return isinstance(found := orjson.loads(details or "{}"), dict) and found.get("disagree") is True
 
 
 def _picked(results: Results, queue: Any, pool: list[Answer], firsts: dict[str, Answer]) -> list[Answer]:
