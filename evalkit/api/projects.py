@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from evalkit.analysis.findings import count
+from evalkit.analysis.scoreboard import NO_CATEGORY
 from evalkit.api.making import project_cases, run
 from evalkit.api.outcomes import Outcome, run_and_gate
 from evalkit.api.runs import RunLike, StoreLike, get
 from evalkit.datasets import Dataset
-from evalkit.errors import InputError
+from evalkit.errors import InputError, suggest
 from evalkit.store.folder import open_store
 from evalkit.views.blocks import Banner, Block, Table, Text
 from evalkit.views.shown import Shown
@@ -51,14 +54,20 @@ def profile_cases(
     config = load_config()
     dataset = project_cases(config, cases, columns)
     settings, target_name = _chosen(config, profile, target)
-    if not settings.sample or len(dataset) < len(dataset.all_ids):
+    if len(dataset) < len(dataset.all_ids):
+        return dataset
+    floors = config.gate.get("floors", {}) if floors is None and (profile or cases is None) else floors or {}
+    categories = {case.category or NO_CATEGORY for case in dataset}
+    for name in floors.keys() - categories:  # in a sample, the gate could not tell a typo from a category left out
+        raise InputError(f"A floor is set for {name!r}, but no case has that category.{suggest(name, categories)}")
+    if not settings.sample:
         return dataset
     suite = suite or config.suite or dataset.name or "default"
     if baseline is None or baseline == "baseline":
         known = baseline_for(open_store(store), suite, target_name)
     else:
         known = get(baseline, suite=suite, store=store).results
-    return quick_subset(dataset, settings.sample, known, {**config.gate.get("floors", {}), **(floors or {})})
+    return quick_subset(dataset, settings.sample, known, floors)
 
 
 def run_profile(
@@ -119,9 +128,8 @@ class Starter(Shown):
 
     def _blocks(self) -> list[Block]:
         def grouped(names: list[str]) -> list[str]:
-            return list(
-                dict.fromkeys(f"{n.split('/')[0]}/" if n.startswith(("data/", "notebooks/")) else n for n in names)
-            )
+            tops = Counter(n.split("/")[0] if n.startswith(("data/", "notebooks/")) else n for n in names)
+            return [top if top in names else f"{top}/ ({count(n, 'file')})" for top, n in tops.items()]
 
         rows = [[name, "written"] for name in grouped(self.written)]
         rows += [[name, "already there, left as it is"] for name in grouped(self.kept)]

@@ -26,7 +26,7 @@ def leaderboard_blocks(found: Ranking) -> list[Block]:
         ]
         for place in found.places
     ]
-    columns = ["run", "passed", "pass rate", "against the best", *metrics, "cost of 1,000", "latency"]
+    columns = ["run", "passed", "pass rate", "against the best", *metrics, "cost of 1,000 calls", "latency"]
     return [
         Heading("Leaderboard", f"{count(len(rows), 'run')}, ranked by {found.metric}"),
         Table(columns, rows),
@@ -44,7 +44,7 @@ def _gap(place: Place, found: Ranking) -> Cell:
     gap = place.behind
     if gap is None or gap.change is None:
         return Cell("best", tone="good") if place.rank and place is found.places[0] else Cell("–")
-    size = f"{gap.change * 100:+.1f} points" if found.metric == PASS_RATE else number(gap.change, "+")
+    size = f"{gap.change * 100:+.1f} pts" if found.metric == PASS_RATE else number(gap.change, "+")
     return Cell(size, tone="bad") if gap.beyond_noise else Cell(size, "within noise")
 
 

@@ -109,7 +109,7 @@ def _read(path: Path) -> Config:
     except RecursionError:
         raise InputError(f"{path} is nested too deeply to be read.") from None
     except tomllib.TOMLDecodeError as error:
-        cure = 'Text needs straight "quotes", and paths need forward slashes.'
+        cure = "Look there for curly “quotes”, a no-break space, a ``` line or a backslash, as pasting leaves them."
         raise InputError(f"{path} is not valid TOML: {error}. {cure}") from None
     except InputError as error:
         raise InputError(f"In {path}, {error}") from None

@@ -70,6 +70,8 @@ def _newer(these: dict[str, int], those: dict[str, int]) -> list[str]:
 
 @contextmanager
 def _branch(store: Store, remote: str, name: str) -> Iterator[_Branch]:
+    if type(store) is not Store:
+        raise InputError(f"The store {store} is shared already. Sync carries a folder: name one with --store.")
     if not (repository := git("rev-parse", "--absolute-git-dir")):
         raise InputError(f"{Path.cwd()} is not in a git repository. Sync from a clone of the project.")
     remember_environment()
