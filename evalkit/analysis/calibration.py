@@ -66,10 +66,15 @@ class Check:
         self.tied, self.unreadable = readable & np.isnan(people), ~readable
         self.fair = np.array([item.fair for item in self.items], dtype=bool)
         self.tuned = np.array([item.key[0] in sample.tuned for item in self.items], dtype=bool)
-        self.usable = self.pairs.known & ~self.tuned
-        self.counted = self.usable & self.fair
-        if self.counted.sum() < MIN_LABELS:  # picked labels then give the figures, but no verdict of their own
-            self.counted = self.usable & (self.fair | ~self._by_score)
+        self.usable = ~np.isnan(judge) & readable & ~self.tuned
+        self.sampled = self.usable & self.fair
+        if self.sampled.sum() < MIN_LABELS:  # picked labels then give the figures, but no verdict of their own
+            self.sampled = self.usable & (self.fair | ~self._by_score)
+        self.counted = self.sampled & ~self.tied
+
+    @cached_property
+    def _here(self) -> np.ndarray:
+        return np.array([item.key in self.sample.here for item in self.items], dtype=bool)
 
     @cached_property
     def _by_score(self) -> np.ndarray:
@@ -120,24 +125,30 @@ class Check:
         return [columns[id(item.source)][item.row] for item in items]
 
     def judged(self, brief: bool = False) -> Judged:
-        pairs = self.pairs.take(self.counted)
+        pairs = self.pairs.take(self.sampled)  # a tie has no verdict, but its scores count
         found = figures(replace(pairs, scores=None) if brief else pairs, self.metric.scale)
-        picked = int((self.counted & ~self.fair).sum())
+        picked, ties = int((self.counted & ~self.fair).sum()), pairs.judge[np.isnan(pairs.people)]
         if picked and not self._holds_for_the_rest(found):
-            found.verdict, needed = UNSETTLED, None
-            words = (
-                f"Not enough labels: it agrees with people on {found.agreement:.0%} of {count(found.n, 'item')}, but "
+            doubt = (
                 f"{picked:,} of them were not drawn at random, so they may not be typical. Label about 50 drawn at "
-                "random or, if these were, add them again with random=True."
+                "random or, if these were, add them again with random=True"
             )
+        elif len(ties) and found.verdict == "trusted" and not _holds_with_ties(found, ties):
+            doubt = f"that leaves out {len(ties):,} hard ones on which the annotators split. Have a third settle those"
+        else:
+            doubt = None
+        if doubt:
+            found.verdict, needed = UNSETTLED, None
+            seen = f"{found.agreement:.0%} of {count(found.n, 'item')}"
+            words = f"Not enough labels: it agrees with the labels on {seen}, but {doubt}."
         else:
             needed = labels_needed(found.table) if found.n else None
             words = sentence(found, needed)
         if brief:
             return Judged(found, words, needed)
-        names = self.column("category", np.flatnonzero(self.counted).tolist())
+        names = self.column("category", np.flatnonzero(self.sampled).tolist())
         parts = by_category(names, lambda rows: figures(pairs.take(rows), self.metric.scale, CATEGORY_DRAWS))
-        for part in parts.values() if picked else ():
+        for part in parts.values() if doubt else ():
             part.verdict = UNSETTLED
         return Judged(found, words, needed, self._notes(), parts, self.people())
 
@@ -145,7 +156,7 @@ class Check:
         """Whether the verdict would be the same whatever people said of the run's outputs that are not counted."""
         if not found.binary or found.verdict == UNSETTLED:
             return False
-        here = np.array([item.key in self.sample.here for item in self.items], dtype=bool) & self.counted
+        here = self._here & self.counted
         table, _ = tabulate(self.pairs.people[here], self.pairs.judge[here], VERDICTS)
         verdicts = [grade[1] for rows in self.sample.here.values() if (grade := self.sample.grades[rows[0]])]
         rest = np.diag(np.maximum(0, [verdicts.count(True), verdicts.count(False)] - table.sum(axis=0)))
@@ -172,9 +183,7 @@ class Check:
                 f"A second look changed {count(changed, 'label')}. The figures keep the first: looking again only "
                 "where the judge objects would flatter it."
             )
-        if away := sum(
-            item.key not in self.sample.here for item, kept in zip(self.items, self.counted, strict=True) if kept
-        ):
+        if away := int((self.counted & ~self._here).sum()):
             notes.append(f"The figures include {count(away, 'labelled output')} of the suite's other runs.")
         return notes
 
@@ -187,23 +196,28 @@ class Check:
         ids, census = (info.id, info.outputs_id), self.sample.census
         if census is here:  # an answer that several trials gave weighs as much as they do
             weights = _floats(len(here.get(item.key, ())) / info.repeats for item in self.items)
+        elif census:
+            weights = _floats(item.key in census for item in self.items)
         else:
             drawn = (any(x["drawn"] == "random" and x["run_id"] in ids for x in item.labels) for item in self.items)
-            weights = _floats(
-                item.key in census if census else d and item.key in here
-                for item, d in zip(self.items, drawn, strict=True)
-            )
+            weights = _floats(drawn) * self._here
         weights *= self.usable
         if (n := int(np.count_nonzero(weights))) < MIN_LABELS:
             return None
-        groups: list[Any] = []
+        groups: list[Any] = []  # in which a tie is half a pass
         for verdict in (1, 0):
             stratum = weights * (self.pairs.judge == verdict)
-            groups.append((float((stratum * (self.pairs.people == 1)).sum()), float(stratum.sum())))
+            groups.append((float((stratum * np.nan_to_num(self.pairs.people, nan=0.5)).sum()), float(stratum.sum())))
         own, cases = sum(verdicts) / len(verdicts), len({key[0] for key, rows in here.items() if grades[rows[0]]}) or 1
         value, low, high = corrected_rate((own * cases, cases), *groups)
         guessed = "passes" if own > 0 and not groups[0][1] else "fails" if own < 1 and not groups[1][1] else None
         return Corrected(value, low, high, own, n, len(verdicts), guessed)
+
+    @property
+    def reference(self) -> str:
+        """Who gave the labels."""
+        names = {vote["annotator"] for vote in self.votes}
+        return names.pop() if len(names) == 1 else "people"
 
     def people(self) -> Among | None:
         """The annotators' agreement with one another, on the outputs that the judge is scored on or that split them."""
@@ -211,7 +225,7 @@ class Check:
             return None
         names, rater, sizes = np.unique([v["annotator"] for v in self.votes], return_inverse=True, return_counts=True)
         grids = {str(names[place]): rater == place for place in sorted(np.argsort(-sizes)[:MOST_RATERS])}
-        left_out = ~(self.counted | self.tied)
+        left_out = ~self.sampled
 
         def spread(values: np.ndarray) -> dict[str, np.ndarray]:
             raters = {name: np.full(len(self.items), np.nan) for name in grids}
@@ -247,6 +261,12 @@ class Check:
 
     def _shown(self, value: float) -> str | None:
         return None if np.isnan(value) else VERDICTS[int(value)] if self.classes else f"{value:g}"
+
+
+def _holds_with_ties(found: Figures, verdicts: np.ndarray) -> bool:
+    """Ties are the hard items, and leaving them out flatters a judge. Here each is half a pass and half a fail."""
+    halves = np.array([(verdicts == 1).sum(), (verdicts == 0).sum()]) / 2
+    return table_figures(np.array(found.table) + halves, found.classes).verdict == found.verdict
 
 
 def _middles(numbers: np.ndarray, of_item: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:

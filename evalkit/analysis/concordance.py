@@ -22,6 +22,7 @@ from evalkit.stats.intervals import mean_interval, wilson
 VERDICTS = ["fail", "pass"]  # so that a verdict's number is its place
 UNSETTLED = "not enough labels"
 MOST_RATERS = 200
+MOST_STEPS = 200  # of a scale
 MOST_CATEGORIES = 1000
 CATEGORY_DRAWS = 4000  # enough for an interval shown to two places
 Interval = tuple[float, float] | None
@@ -117,9 +118,9 @@ def passes(scores: Any, mark: Any, lower_is_better: bool = False) -> np.ndarray:
 
 
 def rounded(scores: np.ndarray, scale: Interval = None) -> np.ndarray:
-    """Scores as classes: whole numbers as they are, and others half up, to a step that suits the scale."""
+    """Scores as classes: a few whole numbers as they are, and others half up, to a step that suits the scale."""
     given = scores[~np.isnan(scores)]
-    if (given == np.round(given)).all():
+    if (given == np.round(given)).all() and len(np.unique(given)) <= MOST_STEPS:
         return scores
     span = scale[1] - scale[0] if scale else float(np.ptp(given))
     step = 10.0 ** math.floor(math.log10(span / 1.5 or 1))
@@ -226,8 +227,8 @@ def among(raters: Mapping[str, np.ndarray], classes: list[Any] | None, scores: n
     found = Among(shared, stats.fleiss_kappa(counts), stats.gwet_ac1(counts), {})
     levels: list[Any] = ["nominal"]
     if scores is not None and ((~np.isnan(scores)).sum(axis=0) > 1).any():
-        step = (np.nanmax(scores) - np.nanmin(scores)) / 200  # continuous scores are grouped, finely
-        counts, values = _counts(np.round(scores / step) * step if len(np.unique(scores)) > 200 else scores)
+        step = (np.nanmax(scores) - np.nanmin(scores)) / MOST_STEPS  # continuous scores are grouped, finely
+        counts, values = _counts(np.round(scores / step) * step if len(np.unique(scores)) > MOST_STEPS else scores)
         levels += ["ordinal", "interval", *["ratio"] * int(values[0] >= 0)]
     found.alphas = {x: stats.krippendorff_alpha(counts, x, None if x == "nominal" else values) for x in levels}
     for a, b in combinations(raters, 2):
@@ -252,7 +253,7 @@ def pooled_figures(grid: np.ndarray, classes: list[Any] | None, draws: int = 20_
 
 def sentence(found: Figures, needed: int | None, judge: bool = True) -> str:
     """The verdict, why, and what to do about it. `judge` is false for raters who are peers."""
-    bar, agree = stats.TRUSTED_KAPPA, "it agrees with people" if judge else "the raters agree"
+    bar, agree = stats.TRUSTED_KAPPA, "it agrees with the labels" if judge else "the raters agree"
     if not found.n:
         return "Not enough labels: no item has two labels to compare. Label about 50, drawn at random."
     seen = f"{agree} on {found.agreement:.0%} of {found.n:,} item{'s' * (found.n != 1)}"
@@ -263,12 +264,13 @@ def sentence(found: Figures, needed: int | None, judge: bool = True) -> str:
     if found.verdict == "trusted":
         return f"Trusted: {seen}, which is well beyond chance.{' Its verdicts can be relied on.' * judge}"
     table = np.array(found.table)
-    for who, totals in (("People", table.sum(axis=1)), ("The judge", table.sum(axis=0))) if judge else ():
+    for who, totals in (("The reference", table.sum(axis=1)), ("The judge", table.sum(axis=0))) if judge else ():
         if np.count_nonzero(totals) == 1:
             seen += f". {who} gave every item the same label, so kappa is 0"
     if found.verdict == "not trusted":
         cure = "Read the disagreements, then change its rubric, pass mark or model" if judge else "Sharpen the rubric"
-        return f"Not trusted: {seen}. That is too near chance to rely on. {cure}."
+        return f"Not trusted: {seen}. That is too little to rely on. {cure}."
     if needed is None:
         return f"Not enough labels: {seen}. It is too near the bar for more labels to settle: sharpen the rubric."
-    return f"Not enough labels: {seen}. About {needed:,} more, drawn at random, should settle it."
+    hope = " It looks likelier to miss the bar than to reach it." * (found.kappa < bar)
+    return f"Not enough labels: {seen}. About {needed:,} more, drawn at random, should settle it.{hope}"

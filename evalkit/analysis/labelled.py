@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any
 
 from evalkit.records import Metric
@@ -20,6 +21,7 @@ Key = tuple[str, str, str]  # a case's id, and the hashes of its input and of th
 Grade = tuple[float, bool | None, int | str | None]  # a value, its verdict, and the reason or its row among the scores
 History = dict[Key, list[Row]]
 CHECKS = "calibrations"
+_key = itemgetter("case_id", "input_hash", "output_hash")
 BY_SCORE = ("disagreements", "failures")  # the queues that choose outputs by what a judge said
 
 
@@ -71,32 +73,19 @@ class Sample:
 def histories(store: Store) -> dict[str, History]:
     """Every judgement that was not taken back, by metric and output. A replaced one still says how it was drawn."""
     found: dict[str, History] = defaultdict(dict)
-    untidy = set()
     for label in store.log("labels"):
-        if label["other_hash"] is None:
-            key = (label["case_id"], label["input_hash"], label["output_hash"])
-            given = found[label["metric"]].setdefault(key, [])
-            given.append(label)
-            if label["undone"] or label["kind"] == "note" or (len(given) > 1 and label.get("action")):
-                untidy.add((label["metric"], key))
-    for metric, key in untidy:
-        found[metric][key] = _judgements(found[metric][key])
-        if not found[metric][key]:
-            del found[metric][key]
+        if label["other_hash"] is not None:  # a preference between two outputs
+            continue
+        history, key = found[label["metric"]], _key(label)
+        if not label["undone"]:
+            history.setdefault(key, []).append(label)
+        elif left := [other for other in history.pop(key, ()) if other["annotator"] != label["annotator"]]:
+            history[key] = left
+    for remark in store.log("notes") if found else ():
+        for label in found[remark["metric"]].get(_key(remark), ()):
+            if label["annotator"] == remark["annotator"] and label["at"] <= remark["at"]:
+                label["note"] = remark["note"]
     return {metric: history for metric, history in found.items() if history}
-
-
-def _judgements(records: list[Row]) -> list[Row]:
-    """One output's records without those that were undone, and with each later remark on its annotator's label."""
-    kept: dict[tuple[str, Any], Row | None] = {}
-    for place, label in enumerate(records):
-        who, action = label["annotator"], label.get("action")
-        if label["undone"]:
-            kept[who, action or next((key[1] for key in reversed(kept) if key[0] == who and kept[key]), None)] = None
-        else:
-            kept.setdefault((who, action or place), label)
-    notes = {label["annotator"]: label["note"] for label in kept.values() if label}
-    return [label | {"note": notes[label["annotator"]]} for label in kept.values() if label and label["kind"] != "note"]
 
 
 def output_rows(results: Results) -> dict[Key, list[int]]:
@@ -133,7 +122,7 @@ def _census(results: Results, history: History, rows: dict[Key, list[int]], grad
     def labelled(keys: Iterable[Key]) -> bool:
         return all(key in history or (grades and not _first(grades, rows[key])) for key in keys)
 
-    if labelled(rows):
+    if rows.keys() <= history.keys() or labelled(rows):
         return rows
     trials = results.outputs.column("trial").to_pylist() if results.info.repeats > 1 else None
     firsts = {key for key, at in rows.items() if not trials[at[0]]} if trials else set()
@@ -149,7 +138,8 @@ def gather(store: Store, results: Results, metric: Metric, labels: str, history:
     for key, given in history.items():
         fair = given[0]["drawn"] == "random" or any(label["drawn"] == "random" for label in given[1:])
         if rows := here.get(key):
-            items[key] = Item(key, given, results, rows[0], _first(grades, rows), fair or key in census)
+            grade = grades[rows[0]] or _first(grades, rows)
+            items[key] = Item(key, given, results, rows[0], grade, fair or key in census)
         for label in given:
             if label["run_id"] != info.id and (rows or label["suite"] == info.suite):
                 elsewhere.add(label["run_id"])
@@ -169,15 +159,14 @@ def gather(store: Store, results: Results, metric: Metric, labels: str, history:
             # A column of scores names no judge, so it says nothing about another run's outputs.
             if key not in items and (metric.source == "recorded" or other.info.suite != info.suite):
                 continue
-            item, grade = items.get(key), theirs and _first(theirs, there[key])
+            item, grade = items.get(key), _first(theirs, there[key]) if theirs else None
             if item is None or (grade and not item.grade):
                 fair = bool(item and item.fair) or any(label["drawn"] == "random" for label in history[key])
-                item = items[key] = Item(key, history[key], other, there[key][0], grade or None, fair)
+                item = items[key] = Item(key, history[key], other, there[key][0], grade, fair)
             item.fair |= key in whole
 
-    sample = Sample(
-        results, metric, labels, [items[k] for k in history if k in items], here, grades, census, metric.pass_at
-    )
+    ordered = [items[key] for key in history if key in items] if elsewhere else list(items.values())
+    sample = Sample(results, metric, labels, ordered, here, grades, census, metric.pass_at)
     sample.asked = {run_id: seen for run_id, seen in asked.items() if seen}
     recall(sample, checks)
     if metric.source == "model" and not sample.checked:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from evalkit.analysis.findings import count
 from evalkit.analysis.labelled import CHECKS, gather, histories, labels_name
+from evalkit.datasets.loading import collector_paused
 from evalkit.records import Metric
 from evalkit.store.folder import Store
 from evalkit.store.results import Results
@@ -44,6 +45,7 @@ def _is_judge(metric: Metric) -> bool:
     return metric.source == "model" and not (metric.name.endswith("overall") and metric.pass_at is None)
 
 
+@collector_paused()
 def judge_standings(store: Store, results: Results, *, labelled_too: bool = False) -> list[Standing]:
     """One for each model judge's metric and, with `labelled_too`, for any other metric that people have labelled."""
     metrics = [metric for metric in results.info.metrics.values() if labelled_too or _is_judge(metric)]

@@ -14,6 +14,7 @@ from evalkit.analysis.labelled import record
 from evalkit.analysis.raters import Rated, rater_agreement, read_raters
 from evalkit.analysis.tuning import Tuned, best_mark, spent_cases
 from evalkit.api.runs import Run, RunLike, StoreLike, get
+from evalkit.datasets.loading import collector_paused
 from evalkit.engine.callees import Callee
 from evalkit.errors import InputError
 from evalkit.graders.declaring import checked_mark, checked_scale
@@ -166,16 +167,20 @@ class Calibration(Agreement):
     """
 
     def __init__(self, run: Run, check: Check, judge: Callee | None, most: int = SHOWN) -> None:
-        self.run, self.metric, self._check, self._judge, self._most = run, check.metric.name, check, judge, most
+        self.run, self.metric, self._check, self._given, self._most = run, check.metric.name, check, judge, most
         judged, self.corrected = check.judged(), check.corrected()
         if not any(check.sample.grades):
             judged.notes.append("For this judge's corrected pass rate, grade the run with it and calibrate that.")
         elif not self.corrected and check.classes:
             judged.notes.append(f"A corrected pass rate needs {MIN_LABELS} labels drawn at random from this very run.")
-        if not judge and check.metric.source != "recorded" and not check.graded.all():
+        if check.metric.source != "recorded" and not check.graded.all() and not self._judge:
             judged.notes.append("Give the judge as judge= (--grader), and it grades other runs' labelled outputs too.")
-        super().__init__(judged, ["people", "judge"], len(check.items))
+        super().__init__(judged, [check.reference, "judge"], len(check.items))
         self.ceiling = self._figures["fleiss_kappa"]
+
+    @cached_property
+    def _judge(self) -> Callee | None:
+        return self._given or live_judge(self.run.results, self._check.metric)
 
     def _frame(self, rows: Iterable[int]) -> pd.DataFrame:
         import pandas as pd
@@ -232,10 +237,10 @@ class Calibration(Agreement):
             self.run.name,
             metric.pass_at is not None and not metric.binary and f"pass mark {metric.pass_at:g}",
         ]
-        heading = Heading(f"{metric.name} against people", " · ".join(part for part in about if part))
+        heading = Heading(f"{metric.name} against {self._names[0]}", " · ".join(part for part in about if part))
         rows = {"disagreements": check.disagreeing(), "ties": np.flatnonzero(check.tied)}
         disputes = {name: (check.table(some[: self._most]), len(some)) for name, some in rows.items()}
-        return calibration_blocks(heading, self._judged, self.corrected, disputes)
+        return calibration_blocks(heading, self._names[0], self._judged, self.corrected, disputes)
 
     def _summary(self) -> dict[str, Any]:
         check = self._check
@@ -309,10 +314,12 @@ def calibrate(
     pass_at  a pass mark to use instead of the metric's own
     """
     found = get(run, store=store)
-    bench = Bench(found.store, found.results, metric, labels, Options.of(options))
+    with collector_paused():
+        bench = Bench(found.store, found.results, metric, labels, Options.of(options))
     given = None if judge is None else named_graders([judge], bench.metric.model)[0]
     sample, _ = bench.sample(given)
-    check = Check(sample if pass_at is None else bench.at_mark(sample, pass_at))
-    if not check.classes and check.graded.any() and check.unreadable.all():
-        raise InputError(f"People gave passes and fails, and {check.metric.name} has no pass mark. Give pass_at=.")
-    return Calibration(found, check, given or live_judge(found.results, sample.metric))
+    with collector_paused():
+        check = Check(sample if pass_at is None else bench.at_mark(sample, pass_at))
+        if not check.classes and check.graded.any() and check.unreadable.all():
+            raise InputError(f"The labels are not scores, and {check.metric.name} has no pass mark. Give pass_at=.")
+        return Calibration(found, check, given)

@@ -29,7 +29,7 @@ def plot_confusion(found: Figures, names: Sequence[str], ax: Any) -> Any:
     colours[..., 3] = 0.03 + 0.55 * table / np.maximum(table.sum(axis=1, keepdims=True), 1)
     ax.imshow(colours)
     for (row, column), n in np.ndenumerate(table):
-        ax.text(column, row, f"{n:,.0f}", ha="center", va="center", fontsize=12 if k < 6 else 8, alpha=1 if n else 0.35)
+        ax.text(column, row, f"{n:,.0f}", ha="center", va="center", fontsize=12 if k < 4 else 8, alpha=1 if n else 0.35)
     ticks = [label(str(name), 14) for name in found.classes]
     ax.set_xticks(range(k), ticks, rotation=45 * (sum(map(len, ticks)) > 32))
     ax.set_yticks(range(k), ticks)
@@ -78,6 +78,6 @@ def plot_marks(tuned: Tuned, ax: Any) -> Any:
             ax.errorbar(mark, found.kappa, spread, fmt="o", color=colour, capsize=3, label=name)
     ax.axhline(TRUSTED_KAPPA, color=GOOD, linestyle="--", linewidth=1, label="the bar for trust")
     ax.set(xlabel="pass mark", ylabel="kappa", ylim=(None, 1.03))
-    ax.set_title(f"{label(tuned.metric)}: agreement with people at each pass mark", loc="left")
+    ax.set_title(f"{label(tuned.metric)}: kappa at each pass mark", loc="left")
     ax.legend(frameon=False, fontsize=9, ncols=2, loc="upper left", bbox_to_anchor=(0, -0.2))
     return ax

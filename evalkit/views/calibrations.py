@@ -59,7 +59,7 @@ def _by_category(judged: Judged) -> list[Block]:
     rows = {name: _figure_cells(found) for name, found in parts.items()}
     for name, found in parts.items() if judged.figures.precision is not None else ():
         rows[name] |= {"precision": percent(found.precision), "recall": percent(found.recall)}
-    blocks: list[Block] = [_keyed("category", rows, total=len(rows) > 1, more=more)]
+    blocks: list[Block] = [_keyed("category", rows, "Agreement", total=len(rows) > 1, more=more)]
     scaled = {
         name: {
             "n": f"{scale.n:,}",
@@ -102,14 +102,14 @@ def _among(among: Among, title: str, ceiling: bool) -> list[Block]:
     return [Table(["raters", "n", "kappa"], rows, title, total=True, more=more)]
 
 
-def _banner(judged: Judged) -> Banner:
+def _banner(judged: Judged) -> list[Block]:
     verdict, _, why = judged.sentence.partition(": ")
-    return Banner(f"{verdict}.", TONES.get(judged.verdict, "warn"), why[0].upper() + why[1:])
+    return [Banner(verdict, TONES.get(judged.verdict, "warn")), Text(why[0].upper() + why[1:])]
 
 
 def agreement_blocks(judged: Judged, names: Sequence[str], ties: int) -> list[Block]:
     title = " against ".join(names[::-1]) if len(names) == 2 else f"Agreement of {len(names)} raters"
-    blocks = [Heading(clip(title)), _banner(judged), *_by_category(judged), *_confusion(judged.figures, names)]
+    blocks = [Heading(clip(title)), *_banner(judged), *_by_category(judged), *_confusion(judged.figures, names)]
     if judged.among and len(names) > 2:
         blocks += _among(judged.among, "Between raters", ceiling=False)
         blocks += [Text(f"No majority on {count(ties, 'item')}: see .ties.", "muted")] * bool(ties)
@@ -120,38 +120,43 @@ def _guess(corrected: Corrected) -> str:
     return f"None of the judge's {corrected.guessed} is labelled, so half are taken to pass." * bool(corrected.guessed)
 
 
-def _disputes(title: str, table: dict[str, list[Any]], total: int, attribute: str) -> list[Block]:
+def _disputes(title: str, table: dict[str, list[Any]], total: int, attribute: str, scaled: bool) -> list[Block]:
     def text(name: str, row: int) -> str:
         return clip(table[name][row], 140)
+
+    def verdict(row: int) -> str:
+        said, score = table["judge"][row] or "–", table["score"][row]
+        return f"{said} ({score:.3g})" if scaled and said in ("pass", "fail") else said
 
     rows = [
         [
             clip(case_id, 40),
             text("input", row),
             text("output", row),
-            Cell(table["judge"][row] or "–", text("reason", row)),
+            Cell(verdict(row), text("reason", row)),
             Cell(table["people"][row] or text("labels", row), text("note", row)),
         ]
         for row, case_id in enumerate(table["id"])
     ]
     more = f"{total - len(rows):,} more are in .{attribute}." * (total > len(rows))
-    columns = ["case", "input", "output", "judge", "people"]
+    columns = ["case", "input", "output", "judge", "label"]
     return [Table(columns, rows, title, columns[1:], more=more)] * bool(rows)
 
 
 def calibration_blocks(
-    heading: Heading, judged: Judged, corrected: Corrected | None, disputes: dict[str, tuple[dict[str, Any], int]]
+    heading: Heading, who: str, judged: Judged, corrected: Corrected | None, disputes: dict[str, tuple[Any, int]]
 ) -> list[Block]:
-    blocks: list[Block] = [heading, _banner(judged)]
+    scaled = any(score not in (0, 1) for table, _ in disputes.values() for score in table["score"])
+    blocks: list[Block] = [heading, *_banner(judged)]
     if corrected:
         own = Cell(percent(corrected.uncorrected), f"of {count(corrected.outputs, 'output')}")
         row = [own, _rate(corrected.value, (corrected.low, corrected.high)), f"{corrected.n:,}"]
         columns = ["the judge's pass rate", "corrected for its errors", "random labels"]
-        blocks.append(Table(columns, [row], more=_guess(corrected)))
-    blocks += _by_category(judged) + _confusion(judged.figures, ["people", "judge"])
+        blocks.append(Table(columns, [row], "Pass rate", more=_guess(corrected)))
+    blocks += _by_category(judged) + _confusion(judged.figures, [who, "judge"])
     blocks += _among(judged.among, "Between people", ceiling=True) if judged.among else []
-    blocks += _disputes("Disagreements", *disputes["disagreements"], "disagreements")
-    blocks += _disputes("Unresolved ties", *disputes["ties"], "ties")
+    blocks += _disputes("Disagreements", *disputes["disagreements"], "disagreements", scaled)
+    blocks += _disputes("Unresolved ties", *disputes["ties"], "ties", scaled)
     return blocks + [Text(note, "muted") for note in judged.notes]
 
 
@@ -160,7 +165,7 @@ def standing_blocks(standings: list[Standing]) -> list[Block]:
     rows: dict[str, dict[str, Any]] = {}
     for judge in (judge for judge in standings if judge.verdict != NOT_CALIBRATED):
         more = f"about {judge.labels_needed:,} more" if judge.labels_needed else ""
-        row = {"against people": Cell(judge.verdict, more, TONES.get(judge.verdict, "warn")), "labels": f"{judge.n:,}"}
+        row = {"calibration": Cell(judge.verdict, more, TONES.get(judge.verdict, "warn")), "labels": f"{judge.n:,}"}
         rows[judge.metric] = row | {"kappa": _ranged(judge.kappa, judge.kappa_interval)}
         if rate := judge.corrected:
             corrected = _rate(rate.value, (rate.low, rate.high))
@@ -168,7 +173,7 @@ def standing_blocks(standings: list[Standing]) -> list[Block]:
     guesses = " ".join(f"{s.metric}: {_guess(s.corrected)}" for s in standings if s.corrected and s.corrected.guessed)
     blocks: list[Block] = [_keyed("judge", rows, more=guesses)] if rows else []
     cures = {
-        False: "Label about 50 outputs to learn whether to trust it.",
+        False: "Label about 50 outputs to learn how far to trust the scores.",
         True: "The judge is newer than the labels; calibrate checks it against them.",
     }
     for lapsed, cure in cures.items():
@@ -201,8 +206,8 @@ def ranking_blocks(metric: str, ranks: list[Rank]) -> list[Block]:
         row["n"] = Cell(f"{rank.figures.n:,}", f"{rank.unscored:,} unscored" * bool(rank.unscored))
         gap = "–" if rank.p_value is None else "worse" if rank.p_value < 0.05 else "within noise"
         rows[rank.name] = row | {"per 1,000 outputs": dollars(rank.cost_per_1000), "against the first": gap}
-    more = "All are scored on the same labels, none of which tuned any of them. The best of many is a little lucky."
-    return [Heading(f"Judges of {metric}, against people"), _keyed("judge", rows, more=more)]
+    more = "None of these labels tuned any of the judges. The best of many is a little lucky."
+    return [Heading(f"Judges of {metric}, on the same labels"), _keyed("judge", rows, more=more)]
 
 
 def _stable_row(name: str, found: Stability | None, absent: str) -> list[Any]:
@@ -231,7 +236,10 @@ def probe_blocks(probed: Probed) -> list[Block]:
     words, tone = "Nothing shows that length predicts its errors", None
     # Two tests, so each is held to half of the usual 5%.
     if length.correlation and length.p_value is not None and length.p_value < 0.025:
-        words, tone = f"It favours {'long' if length.correlation > 0 else 'short'} answers more than people do", "warn"
+        words, tone = (
+            f"It favours {'long' if length.correlation > 0 else 'short'} answers more than the labels do",
+            "warn",
+        )
     elif length.error_correlation and length.error_p_value is not None and length.error_p_value < 0.025:
         words, tone = f"It errs more on {'long' if length.error_correlation > 0 else 'short'} answers", "warn"
     rates = f"it is wrong on {percent(length.errors_short)} of those up to {length.median:,.0f} characters"

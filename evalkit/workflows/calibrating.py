@@ -12,6 +12,7 @@ from evalkit.analysis.findings import count, some
 from evalkit.analysis.labelled import CHECKS, Item, Sample, gather, histories, labels_name, recall, record, same_judge
 from evalkit.analysis.tallies import average
 from evalkit.analysis.tuning import spent_cases, worked_examples
+from evalkit.datasets.loading import collector_paused
 from evalkit.engine.callees import Callee, as_grader
 from evalkit.engine.driving import drive
 from evalkit.engine.loop import RunLoop
@@ -97,12 +98,13 @@ def _cost_per_call(rows: Any) -> float | None:
     return 0.0 if not costs else average(costs) if all(costs) else None
 
 
-def _shown_to(judge: Callee, items: list[Item]) -> set[str]:
-    """The labelled cases whose input is one of the judge's worked examples, whoever put it there."""
+def _shown_to(judge: Callee, sample: Sample) -> set[str]:
+    """The cases whose input is one of the judge's worked examples, whoever put it there."""
     prompts = "".join(part.get("prompt", "") for part in judge.spec.config.get("judges", [judge.spec.config]))
     if "</example-input-" not in prompts:
         return set()
-    inputs = {item.key[0]: item.source.cases[item.key[0]].input for item in items}
+    cases = [*sample.results.cases.values(), *(item.source.cases[item.key[0]] for item in sample.items)]
+    inputs = {case.id: case.input for case in cases}
     texts = {k: "\n".join(map(as_text, x)) if is_conversation(x) else as_text(x) for k, x in inputs.items()}
     return {case_id for case_id, text in texts.items() if f">\n{text}\n</example-input-" in prompts}
 
@@ -130,7 +132,8 @@ class Bench:
         metric = judge_metric(judge, self.metric.name) if judge else metric or self.metric
         own = self.results.info.metrics.get(metric.name)
         metric = own if own and own.fingerprint == metric.fingerprint else metric
-        sample = gather(self.store, self.results, metric, self.labels, self.history, self.checks)
+        with collector_paused():
+            sample = gather(self.store, self.results, metric, self.labels, self.history, self.checks)
         if not sample.items:
             others = f" There are labels for {some(self._others)}: name one with labels=." * bool(self._others)
             raise InputError(
@@ -146,7 +149,7 @@ class Bench:
         else:
             # A judge that is not the run's own grades them all, which the cache makes free and which shows its cost.
             todo = [i for i in sample.items if not same_judge(i.source, metric) and (metric is not own or not i.grade)]
-        if not judge and (todo or (metric.source == "model" and not sample.checked)):
+        if not judge and (todo or metric.source == "model"):
             judge = live_judge(self.results, metric)
         if judge and todo:
             outputs = [(item.source.cases[item.key[0]], item.output()) for item in todo]
@@ -165,7 +168,7 @@ class Bench:
     def _remember(self, sample: Sample, judge: Callee | None) -> None:
         """Store what later scoreboards could not work out from the labelled runs alone."""
         metric = sample.metric
-        shown = _shown_to(judge, sample.items) if judge else set()
+        shown = _shown_to(judge, sample) if judge else set()
         # Examples that evalkit chose bring their whole half with them, also into a judge that was edited since.
         shown.update(*(c["tuned"] for c in self.checks if not shown.isdisjoint(c.get("examples", ()))))
         grades = [
@@ -215,7 +218,7 @@ def teach(store: Store, check: Check, judge: Callee | None, most: int) -> Any:
             f"Worked examples need the judge() that scores {check.metric.name}. Give it to calibrate() as judge=."
         )
     callee = as_grader(taught)
-    shown = sorted(_shown_to(callee, check.items))
+    shown = sorted(_shown_to(callee, check.sample))
     record(store, check.sample, fingerprint=callee.fingerprint, tuned=spent_cases(check), examples=shown)
     return taught
 
@@ -249,6 +252,7 @@ def rank(bench: Bench, judges: dict[str, Callee | Metric]) -> list[Rank]:
     ranks, right = [], {}
     for name, check in checks.items():
         check.counted &= [key in shared for key in keys[name]]
+        check.sampled &= check.counted | check.tied
         right[name] = (check.pairs.people == check.pairs.judge)[check.counted]
         cost = costs[name]
         ranks.append(Rank(name, check.judged(brief=True).figures, cost and cost * 1000, int((~check.graded).sum())))

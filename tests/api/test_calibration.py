@@ -190,6 +190,28 @@ def test_annotators_consensus_ties_and_undoing():
     assert (ek.calibrate(run).n, ek.calibrate(run).ceiling) == (N, None)
 
 
+def test_leaving_out_ties_does_not_earn_trust():
+    run = recorded_run()
+    add(run, annotator="one")
+    add(run, label=lambda i: good(i) != (i < 54), annotator="two")
+    found = ek.calibrate(run)
+    assert (found.kappa, found.verdict) == (1, "not enough labels") and "54 hard ones" in found.sentence
+    assert (found.corrected.n, found.corrected.value) == (N, 0.5)
+    add_from("disagreements", run, range(54), good)
+    assert ek.calibrate(run).verdict == "trusted"
+
+
+def test_a_later_remark_is_shown_and_a_disagreement_can_be_reviewed():
+    run = recorded_run(lambda i: good(i) or i == 7)
+    add(run)
+    label = next(label for label in read_labels(run.store) if label.case_id == "c7")
+    save_labels(run.store, [replace(label, kind="note", value=None, label="", note="too vague", at="9999")])
+    found = ek.calibrate(run)
+    assert (found.n, found.disagreements.note.tolist()) == (N, ["too vague"])
+    shown = repr(found.review(annotator="key"))
+    assert "question 7" in shown and "question 8" not in shown
+
+
 def test_repeats_count_a_case_once():
     calls = iter(range(10**6))
     run = ek.run(CASES, lambda q: f"{q} {next(calls)}", [ek.regex(r"[02468] ", name="correctness")], repeats=3)
