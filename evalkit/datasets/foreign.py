@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections import Counter, defaultdict
 from dataclasses import replace
@@ -11,7 +12,7 @@ from evalkit.datasets.cells import as_verdict, plain_name
 from evalkit.datasets.loading import hashed_id
 from evalkit.datasets.tables import Table
 from evalkit.errors import InputError
-from evalkit.records import Score, as_text, digest
+from evalkit.records import Score, as_text, digest, to_json
 
 Row = dict[str, Any]
 Settings = dict[str, dict[str, Any]]  # by metric, as for `scores=`
@@ -50,13 +51,28 @@ def as_plain_rows(table: Table) -> tuple[Table, Settings]:
 
 def promptfoo_input(variables: Row) -> Any:
     """A test's one variable, or else all of them."""
-    return next(iter(variables.values())) if len(variables) == 1 and all(variables.values()) else variables
+    given = next(iter(variables.values())) if len(variables) == 1 and all(variables.values()) else variables
+    return given if isinstance(given, str) else json.loads(to_json(given), parse_float=_as_javascript)
+
+
+def promptfoo_suffix(description: Any, asserts: Any) -> str:
+    """Tells apart tests that share their variables, alike in a config and in its results."""
+
+    def tidy(entry: Row) -> Row:
+        return {k: v.strip() if isinstance(v, str) else v for k, v in entry.items() if v not in ("", None)}
+
+    written = [re.sub(r"^Row #\d+$", "", as_text(description)), asserts or []]  # promptfoo numbers a file's rows
+    return digest(json.loads(to_json(written), parse_float=_as_javascript, object_hook=tidy))[:6]
+
+
+def _as_javascript(number: str) -> float:
+    return int(value) if (value := float(number)).is_integer() else value
 
 
 def _promptfoo(table: Table, results: Row) -> tuple[Table, Settings]:
     def tested(result: Row) -> str:
         test = result.get("testCase") or {}
-        return digest([test.get("description"), test.get("assert")])[:6]
+        return promptfoo_suffix(test.get("description"), test.get("assert"))
 
     made = sorted(results["results"], key=lambda result: (result.get("promptIdx", 0), result.get("testIdx", 0)))
     inputs = [promptfoo_input({k: v for k, v in r["vars"].items() if not k.startswith("__")}) for r in made]

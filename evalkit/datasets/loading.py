@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from evalkit.datasets.cells import (
@@ -36,8 +37,20 @@ def load(source: Any, *, columns: Mapping[str, str] | None = None) -> Dataset:
     """The cases of a file, a DataFrame or a list. `columns` maps fields to columns with unusual names."""
     if isinstance(source, Dataset):
         return source
+    from evalkit.datasets.promptfoo import Promptfoo, is_config  # which builds on this module
+
     with collector_paused():
-        return apply_versions(dataset_from(read_table(source, known=(columns or {}).values()), columns))
+        table = None if not columns and is_config(source) else read_table(source, known=(columns or {}).values())
+        if table is None or (table.path and not columns and is_promptfoo(table)):
+            return Promptfoo(Path(source).expanduser()).dataset()
+        return apply_versions(dataset_from(table, columns))
+
+
+def is_promptfoo(table: Table) -> bool:
+    """Whether the rows are promptfoo's tests."""
+    first = table.rows[0] if table.rows else {}
+    nested = isinstance(first.get("vars"), dict) and first.keys().isdisjoint(CASE_NAMES["input"])
+    return nested or any(str(name).startswith("__expected") for name in first)
 
 
 @contextmanager

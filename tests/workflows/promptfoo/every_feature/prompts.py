@@ -1,0 +1,2 @@
+def build(context):
+    return [{"role": "user", "content": f"SAY {context['vars']['name']}"}]
