@@ -204,7 +204,9 @@ def record(store: Store, sample: Sample, **fields: Any) -> None:
     store.append(CHECKS, [about | blank | fields])
 
 
-def labels_name(results: Results, metric: str, checks: list[Row]) -> str:
-    """The metric whose labels this one was last checked against."""
+def labels_name(results: Results, metric: str, labels: dict[str, History], checks: list[Row]) -> str:
+    """The metric itself if the suite has labels for it, else the one whose labels it was last checked against."""
+    if any(given[0]["suite"] == results.info.suite for given in labels.get(metric, {}).values()):
+        return metric
     used = (c["labels"] for c in reversed(checks) if (c["suite"], c["metric"]) == (results.info.suite, metric))
     return next(used, metric)

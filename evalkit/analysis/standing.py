@@ -53,7 +53,7 @@ def judge_standings(store: Store, results: Results, *, labelled_too: bool = Fals
     checks = store.log(CHECKS) if labels else []
     standings = []
     for metric in metrics:
-        name = labels_name(results, metric.name, checks)
+        name = labels_name(results, metric.name, labels, checks)
         sample = gather(store, results, metric, name, labels[name], checks) if labels.get(name) else None
         if sample and sample.unchecked:
             words = (
@@ -76,9 +76,9 @@ def judge_standings(store: Store, results: Results, *, labelled_too: bool = Fals
 
 def disagreeing_cases(store: Store, results: Results, metric: str) -> list[str]:
     """The run's cases, in its order, on whose output the judge and people disagree, or people split evenly."""
-    checks = store.log(CHECKS)
-    name = labels_name(results, metric, checks)
-    if metric not in results.info.metrics or not (history := histories(store).get(name)):
+    labels, checks = histories(store), store.log(CHECKS)
+    name = labels_name(results, metric, labels, checks)
+    if metric not in results.info.metrics or not (history := labels.get(name)):
         return []
     from evalkit.analysis.calibration import Check
 

@@ -126,7 +126,7 @@ def _disputes(title: str, table: dict[str, list[Any]], total: int, attribute: st
 
     def verdict(row: int) -> str:
         said, score = table["judge"][row] or "–", table["score"][row]
-        return f"{said} ({score:.3g})" if scaled and said in ("pass", "fail") else said
+        return said + f" ({score:.3g})" * (scaled and said in ("pass", "fail")) + ":" * bool(table["reason"][row])
 
     rows = [
         [
@@ -164,7 +164,7 @@ def standing_blocks(standings: list[Standing]) -> list[Block]:
     """A scoreboard's word on its judges: a line for those that nobody has checked, and a row for each other."""
     rows: dict[str, dict[str, Any]] = {}
     for judge in (judge for judge in standings if judge.verdict != NOT_CALIBRATED):
-        more = f"about {judge.labels_needed:,} more" if judge.labels_needed else ""
+        more = f"(about {judge.labels_needed:,} more)" if judge.labels_needed else ""
         row = {"calibration": Cell(judge.verdict, more, TONES.get(judge.verdict, "warn")), "labels": f"{judge.n:,}"}
         rows[judge.metric] = row | {"kappa": _ranged(judge.kappa, judge.kappa_interval)}
         if rate := judge.corrected:
@@ -203,10 +203,11 @@ def ranking_blocks(metric: str, ranks: list[Rank]) -> list[Block]:
     rows = {}
     for rank in ranks:
         row = _figure_cells(rank.figures) | {"verdict": _verdict(rank.figures.verdict)}
-        row["n"] = Cell(f"{rank.figures.n:,}", f"{rank.unscored:,} unscored" * bool(rank.unscored))
+        del row["n"]
+        row["agreement"] = Cell(percent(rank.figures.agreement), f"{rank.unscored:,} unscored" * bool(rank.unscored))
         gap = "–" if rank.p_value is None else "worse" if rank.p_value < 0.05 else "within noise"
-        rows[rank.name] = row | {"per 1,000 outputs": dollars(rank.cost_per_1000), "against the first": gap}
-    more = "None of these labels tuned any of the judges. The best of many is a little lucky."
+        rows[rank.name] = row | {"cost of 1,000": dollars(rank.cost_per_1000), "vs first": gap}
+    more = f"None of these {ranks[0].figures.n:,} labels tuned a judge. The best of many is a little lucky."
     return [Heading(f"Judges of {metric}, on the same labels"), _keyed("judge", rows, more=more)]
 
 

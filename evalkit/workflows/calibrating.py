@@ -118,11 +118,11 @@ class Bench:
 
     def __init__(self, store: Store, results: Results, metric: str | None, labels: str | None, options: Options):
         self.store, self.results, self.options = store, results, options
-        everything, self.checks = histories(store), store.log(CHECKS)
-        self.metric = own_metric(results, metric, list(everything))
-        self.labels = labels or labels_name(results, self.metric.name, self.checks)
-        self.history = everything.get(self.labels, {})
-        self._others = [name for name in everything if name != self.labels]
+        self.all_labels, self.checks = histories(store), store.log(CHECKS)
+        self.metric = own_metric(results, metric, list(self.all_labels))
+        self.labels = labels or labels_name(results, self.metric.name, self.all_labels, self.checks)
+        self.history = self.all_labels.get(self.labels, {})
+        self._others = [name for name in self.all_labels if name != self.labels]
 
     def is_labelled(self) -> bool:
         return bool(gather(self.store, self.results, self.metric, self.labels, self.history, []).items)
@@ -176,7 +176,7 @@ class Bench:
             for item in (sample.items if metric.source != "recorded" else ())
             if item.grade and item.key not in sample.stored and not _graded_where_labelled(item)
         ]
-        renamed = self.labels != labels_name(self.results, metric.name, self.checks)
+        renamed = self.labels != labels_name(self.results, metric.name, {}, self.checks)
         if grades or renamed or shown - sample.tuned or (metric.source == "model" and not sample.checked):
             record(self.store, sample, checked=True, grades=grades, tuned=sorted(shown))
         sample.tuned |= shown

@@ -86,7 +86,7 @@ def test_nq301_with_two_annotators(public_data):
     for name in ("annotator1", "annotator2"):
         ek.add_labels(run, rows[["id"]].assign(label=rows[name]), metric="people", annotator=name)
     found = ek.calibrate(run, "gpt4", labels="people")
-    assert len(found.ties) == 109 + 86
+    assert (len(found.ties), ek.calibrate(run, "gpt4").n) == (109 + 86, 1487)
     assert found.pairwise["annotator1", "annotator2"] == approx(0.7347, abs=2e-3) == found.ceiling
 
 
