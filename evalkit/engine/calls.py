@@ -45,22 +45,31 @@ class Caller:
     def __init__(self, callee: Callee, concurrency: int | None, threads: Threads | None, executor: Executor | None):
         self.callee = callee
         self._threads = threads
-        self._executor = executor
         self._plain = callee.spec.mode == "plain"
-        self._slots = asyncio.Semaphore(concurrency or PLAIN_CONCURRENCY)
+        self._workers = None
+        # `chat` and `http` only wait on a server, and their limits must hold for the whole run, so they stay here.
+        if executor is not None and self._plain:
+            from evalkit.engine.executors import Workers
+
+            self._workers = Workers(executor, callee.function)
+        self.room = concurrency or (self._workers.room if self._workers else PLAIN_CONCURRENCY)
+        self._slots = asyncio.Semaphore(self.room)
 
     async def __call__(self, fields: dict[str, Any], meter: Meter) -> Outcome:
         positional, named = self.callee.arguments(fields)
         call = partial(self.callee.function, *positional, **named)
         METER.set(meter)
         if not self._plain:
-            outcome = await _settled(timed(call))
+            outcome = await settled(timed(call))
         else:
             limit = meter.settings.timeout or PLAIN_TIMEOUT_S
             async with self._slots:
                 if meter.settings.stopping:
                     raise Stopped
-                outcome = await self._limited(call, limit)
+                workers = self._workers
+                outcome = await (
+                    workers.call(positional, named, meter, limit) if workers else self._limited(call, limit)
+                )
             if outcome.seconds - meter.waited_s > limit:
                 late = TimeoutError(f"No answer within {limit:g} s. If it needs longer, raise timeout.")
                 outcome = Outcome(None, late, outcome.seconds)
@@ -69,20 +78,18 @@ class Caller:
         return outcome
 
     async def _limited(self, call: Callable[[], Any], limit: float) -> Outcome:
-        if self._executor:  # its queue is not the target's time, and a call cannot be taken back from it
-            return await asyncio.wrap_future(self._executor.submit(timed, call))
         if self._threads and self._threads.lent and not self.callee.is_async:
-            return await _settled(await self._threads.submit(partial(timed, call)))
+            return await settled(await self._threads.submit(partial(timed, call)))
         try:
             async with asyncio.timeout(limit):
                 if self.callee.is_async or not self._threads:
-                    return await _settled(timed(call))
-                return await _settled(await self._threads.submit(partial(timed, call)))
+                    return await settled(timed(call))
+                return await settled(await self._threads.submit(partial(timed, call)))
         except TimeoutError:
             return Outcome(None, None, float("inf"))
 
 
-async def _settled(outcome: Outcome) -> Outcome:
+async def settled(outcome: Outcome) -> Outcome:
     """The outcome of what a call returned, if that is something to await."""
     if isinstance(outcome.value, str) or not inspect.isawaitable(outcome.value):
         return outcome
@@ -104,4 +111,5 @@ def explain(error: BaseException) -> str:
     frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     own = [(file, line) for file, line in frames if not file.startswith(package) and "/lib/python" not in file]
     where = f" ({Path(own[-1][0]).name}, line {own[-1][1]})" if own and "ipykernel_" not in own[-1][0] else ""
+    where = where.replace("<dynamic-code>, ", "")  # a copy that was sent to a worker has lost its file's name
     return f"{type(error).__name__}: {error}"[:2000].removesuffix(": ") + where

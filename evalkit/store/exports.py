@@ -21,7 +21,7 @@ from evalkit.records import Case, as_text, to_json
 from evalkit.store.files import replacing, write_whole
 from evalkit.store.folder import FORMAT
 from evalkit.store.ledger import Ledger
-from evalkit.store.results import Results, RunInfo
+from evalkit.store.results import Results, RunInfo, pruned_away
 from evalkit.store.tables import CASES, OUTPUTS, Row, case_row, output_of, to_table
 
 SUFFIXES = (".tsv", ".csv", ".json", ".parquet")
@@ -41,6 +41,8 @@ def check_suffix(path: Path) -> None:
 
 def export(results: Results, path: Path) -> None:
     check_suffix(path)
+    if results.info.pruned:
+        raise pruned_away(results.info.id)
     suffix = path.suffix.lower()
     if suffix == ".jsonl":
         return write_whole(path, b"".join(to_json(row) + b"\n" for row in _azure_rows(results)))

@@ -13,7 +13,8 @@ from __future__ import annotations
 import os
 import secrets
 import threading
-from collections.abc import Iterator
+import tomllib
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -25,7 +26,7 @@ from evalkit.errors import InputError, StoreError
 from evalkit.records import digest, to_json
 from evalkit.store.files import append_lines, open_journal, read_lines, replacing, write_failure, write_whole
 from evalkit.store.ledger import Ledger
-from evalkit.store.results import Results, RunInfo, now
+from evalkit.store.results import Results, RunInfo, now, pruned_away
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -51,6 +52,17 @@ class Entry(NamedTuple):
         return cls(started, created, info.id, digest(info.name), f"{info.revision:04}")
 
 
+def newest(names: Iterable[str]) -> list[Entry]:
+    """Every run's newest revision among these headers, oldest run first."""
+    parts = (name[:-5].split("-") for name in sorted(names) if name.endswith(".json"))
+    return list({part[2]: Entry(*part) for part in parts if len(part) == len(Entry._fields)}.values())
+
+
+def stamped(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    at = now().isoformat(timespec="microseconds")
+    return [{"at": at, **record} for record in records]
+
+
 def project_root(start: Path | None = None) -> Path:
     """The nearest folder upwards with evalkit.toml, .evalkit or .git; else the starting folder."""
     start = (start or Path.cwd()).resolve()
@@ -61,7 +73,29 @@ def project_root(start: Path | None = None) -> Path:
 def open_store(store: Store | str | os.PathLike[str] | None = None) -> Store:
     if isinstance(store, Store):
         return store
-    return Store(Path(store or os.environ.get("EVALKIT_STORE") or project_root() / ".evalkit").expanduser().resolve())
+    place = os.fspath(store or os.environ.get("EVALKIT_STORE") or _configured() or project_root() / ".evalkit")
+    if "://" in (place := place.removeprefix("file://")):
+        from evalkit.store.shared import SharedStore
+
+        return SharedStore(place.strip())
+    return Store(Path(place).expanduser().resolve())
+
+
+def _configured() -> str | Path | None:
+    """The `store` of evalkit.toml. A stray .evalkit folder on the way up does not hide it."""
+    folders = (here := Path.cwd(), *here.parents)
+    path = next((f for f in folders if (f / "evalkit.toml").is_file() or (f / ".git").exists()), here) / "evalkit.toml"
+    try:
+        place = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("store", "") if path.is_file() else ""
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{path} is not valid TOML in UTF-8: {error}. Correct it, since it may name the store."
+        ) from None
+    if not isinstance(place, str) or "${" in (place := os.path.expandvars(place)):
+        raise InputError(
+            f'In {path}, store must be a folder or a URL in "quotes", and each ${{NAME}} in it must be set.'
+        )
+    return place if "://" in place or not place else path.parent / Path(place).expanduser()
 
 
 class Store:
@@ -75,7 +109,7 @@ class Store:
         if (root / "format.json").exists():
             found = _read_json(root / "format.json")["format"]
             if found > FORMAT:
-                raise StoreError(f"{root} has store format {found}, and this evalkit reads {FORMAT}. Upgrade evalkit.")
+                raise StoreError(f"{self} has store format {found}, and this evalkit reads {FORMAT}. Upgrade evalkit.")
 
     def __repr__(self) -> str:
         return str(self.root)
@@ -83,11 +117,9 @@ class Store:
     def entries(self) -> list[Entry]:
         """Every run's newest revision, oldest run first."""
         try:
-            names = sorted(os.listdir(self.root / "index"))
+            return newest(os.listdir(self.root / "index"))
         except FileNotFoundError:
             return []
-        parts = (name[:-5].split("-") for name in names if name.endswith(".json"))
-        return list({part[2]: Entry(*part) for part in parts if len(part) == len(Entry._fields)}.values())
 
     def info(self, entry: Entry) -> RunInfo:
         try:
@@ -105,17 +137,28 @@ class Store:
         """Where a run's `outputs` or `scores` are, or None while they are still in its journal."""
         return self.root / "runs" / info.id / f"{table}-{info.revision}.parquet" if info.finished_at else None
 
+    def table_paths(self, infos: list[RunInfo], table: str) -> list[Path]:
+        """The files of those runs that have the table, ready to be read."""
+        return [path for info in infos if (path := self.table_path(info, table))]
+
+    def files(self, info: RunInfo) -> list[Path]:
+        """A run's cases, and then its outputs and scores, or its journal."""
+        folder = self.root / "runs" / info.id
+        tables = [path for table in ("outputs", "scores") if (path := self.table_path(info, table))]
+        cases = folder / (f"cases-{info.revision}.parquet" if info.pruned else "cases.parquet")
+        return [cases, *(tables or [folder / f"journal-{info.revision}.jsonl"])]
+
     def read(self, info: RunInfo) -> Results:
         """One run, whole, from its own files alone."""
-        folder = self.root / "runs" / info.id
+        first, *rest = self.files(info)
         try:
-            cases = _read_table(folder / "cases.parquet")
+            cases = _read_table(first)
             left_out = orjson.loads(cases.schema.metadata[b"set"])
             if info.finished_at:
-                outputs, scores = (_read_table(self.table_path(info, name)) for name in ("outputs", "scores"))
+                outputs, scores = map(_read_table, rest)
                 return Results(info, cases, outputs, scores, **left_out)
             ledger = Ledger(info.metrics.values())
-            ledger.add(*read_lines(folder / f"journal-{info.revision}.jsonl"))
+            ledger.add(*read_lines(rest[0]))
             return ledger.assemble(info, cases, **left_out)
         except FileNotFoundError:
             return self.read(self.info(self._successor(Entry.of(info))))
@@ -145,7 +188,9 @@ class Store:
     @contextmanager
     def journal(self, info: RunInfo, ledger: Ledger) -> Iterator[None]:
         """Marks the run as running, and sends all that the ledger holds and takes to the run's journal."""
-        path = self.root / "runs" / info.id / f"journal-{info.revision}.jsonl"
+        if info.pruned:
+            raise pruned_away(info.outputs_id)
+        path = self.files(info)[1]
         descriptor = open_journal(path)
         try:
             append_lines(descriptor, path, ledger.records())
@@ -159,6 +204,8 @@ class Store:
 
     def save(self, results: Results) -> None:
         info = results.info
+        if info.pruned:
+            _write_table(self.files(info)[0], results.case_table)
         _write_table(self.table_path(info, "outputs"), results.outputs)
         _write_table(self.table_path(info, "scores"), results.scores)
         self._commit(info)
@@ -167,19 +214,21 @@ class Store:
         """Add records to a log, each stamped with `at` unless it has one. They are on disk when this returns."""
         self._create()
         path = self.root / "logs" / kind / f"{_WRITER}-{os.getpid()}.jsonl"
-        at = now().isoformat(timespec="microseconds")
         with _appending:
             descriptor = open_journal(path)
             try:
-                append_lines(descriptor, path, [{"at": at, **record} for record in records])
+                append_lines(descriptor, path, stamped(records))
                 os.fsync(descriptor)
             finally:
                 os.close(descriptor)
 
     def log(self, kind: str) -> list[dict[str, Any]]:
         """Every writer's records of one kind, oldest first."""
-        paths = sorted((self.root / "logs" / kind).glob("*.jsonl"))
-        return sorted((record for path in paths for record in read_lines(path)), key=lambda record: record["at"])
+        records = (record for path in self._log_files(kind) for record in read_lines(path))
+        return sorted(records, key=lambda record: record["at"])
+
+    def _log_files(self, kind: str) -> list[Path]:
+        return sorted((self.root / "logs" / kind).glob("*.jsonl"))
 
     def _create(self) -> None:
         if not (self.root / "format.json").exists():
@@ -195,13 +244,15 @@ class Store:
             Path(self._header(entry._replace(revision=f"{revision:04}"))).unlink(missing_ok=True)
             for outdated in (self.root / "runs" / info.id).glob(f"*-{revision}.*"):
                 outdated.unlink(missing_ok=True)
+        if info.pruned:
+            (self.root / "runs" / info.id / "cases.parquet").unlink(missing_ok=True)
 
     def _successor(self, entry: Entry) -> Entry:
         """The revision that replaced one whose files went away while they were being read."""
         for newer in self.entries():
             if newer.id == entry.id and newer.revision > entry.revision:
                 return newer
-        raise StoreError(f"Files of run {entry.id} are missing from {self.root}. Restore them, or run it again.")
+        raise StoreError(f"Files of run {entry.id} are missing from {self}. Restore them, or run it again.")
 
     def _lock(self, run_id: str) -> BaseFileLock:
         import filelock

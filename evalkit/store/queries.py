@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 VIEWS = ("runs", "outputs", "scores", "labels")
 RUNS = columns(
     "run_id name suite status started_at:time n_cases:int64 repeats:int64 pass_rate:double cost_usd:double "
-    "commit_sha branch dirty:bool dataset_version triggered_by profile target model origin_id finished_at:time"
+    "commit_sha branch dirty:bool dataset_version triggered_by profile target model origin_id finished_at:time "
+    "pruned:bool"
 )
 LABELS = columns(
     "case_id output_hash metric annotator value:double label note tags labelled_at:time drawn kind suite run_id "
@@ -72,10 +73,9 @@ def _create_view(database: Any, store: Store, infos: list[RunInfo], view: str) -
     if view in ("runs", "labels"):
         database.register(view, runs_table(infos) if view == "runs" else labels_table(store))
         return
-    paths = {info.id: store.table_path(info, view) for info in infos}
-    in_journals = [getattr(store.read(info), view) for info in infos if not paths[info.id]]
+    in_journals = [getattr(store.read(info), view) for info in infos if not info.finished_at]
     empty = to_table([], OUTPUTS if view == "outputs" else SCORES)
     relation = database.from_arrow(pa.concat_tables([empty, *in_journals]))
-    if files := [str(path) for path in paths.values() if path]:
+    if files := list(map(str, store.table_paths(infos, view))):
         relation = database.read_parquet(files, hive_partitioning=False).union(relation)
     relation.create_view(view)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from evalkit.errors import InputError
 from evalkit.records import Case, Metric
 
 if TYPE_CHECKING:
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
 
 # Failures of the provider, which say nothing about the application.
 PROVIDER_FAILURES = ("outage", "access")
+
+
+def pruned_away(run_id: str) -> InputError:
+    return InputError(f"Run {run_id} was pruned: its scores remain, but not the text that this needs. Run it again.")
 
 
 def now() -> datetime:
@@ -62,6 +67,7 @@ class RunInfo:
     notices: list[str] = field(default_factory=list)
     summary: dict[str, Any] = field(default_factory=dict)
     revision: int = 0
+    pruned: bool = False  # its text is gone, and its figures stay
 
     @property
     def finished(self) -> bool:

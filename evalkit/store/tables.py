@@ -10,12 +10,14 @@ import orjson
 
 from evalkit.records import GRADING_FIELDS, UPKEEP_FIELDS, Case, Output, as_text, digest, to_json
 from evalkit.redaction import redact, redact_error
+from evalkit.store.results import pruned_away
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 Row = dict[str, Any]
 Columns = dict[str, str]
+PRUNED = "[pruned by evalkit]"  # stands for each text of a pruned run
 
 
 def columns(text: str) -> Columns:
@@ -129,6 +131,8 @@ def _number(value: Any, kind: type) -> Any:
 
 def output_of(row: Row) -> Output:
     """The answer in an outputs row, with its JSON values restored."""
+    if row["output"] == PRUNED:
+        raise pruned_away(row["run_id"])
     retrieved, tool_calls = (row[name] and orjson.loads(row[name]) for name in ("retrieved", "tool_calls"))
     value = orjson.loads(row["output"]) if row["output_is_json"] and row["output"] else row["output"]
     return Output(

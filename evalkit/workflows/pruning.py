@@ -1,0 +1,73 @@
+"""Frees the space of old runs. Their text goes and their figures stay, since a trend reads each case's scores."""
+
+from __future__ import annotations
+
+import io
+from dataclasses import replace
+from datetime import timedelta
+
+from evalkit.records import to_json
+from evalkit.store.folder import Entry, Store
+from evalkit.store.results import Results, RunInfo, now
+from evalkit.store.tables import CASES, OUTPUTS, PRUNED, SCORES, to_table
+from evalkit.workflows import baselines
+
+
+def choose(store: Store, days: float, keep: int, suite: str | None) -> dict[str, list[RunInfo]]:
+    """The old runs, by the reason to leave each whole. Those under "" may be pruned."""
+    # The whole log, since an approval may hold on another branch, or again after an undo.
+    approved = {
+        run_id
+        for record in store.log(baselines.LOG)
+        for run_id in (record["run_id"], *record.get("pooled", ()), *record.get("added", {}).values())
+    }
+    labelled = {label["run_id"] for label in store.log("labels")}
+    found: dict[str, list[RunInfo]] = {}
+    later: dict[str, int] = {}
+    for info in reversed(store.infos()):
+        later[info.suite] = later.get(info.suite, -1) + 1
+        reasons = {
+            "part of a baseline": info.id in approved,
+            "labelled": not labelled.isdisjoint((info.id, info.outputs_id)),
+            "still running": info.status == "running",
+            f"among a suite's newest {keep}": later[info.suite] < keep,
+        }
+        if not info.pruned and suite in (None, info.suite) and (now() - info.started_at) / timedelta(days=1) > days:
+            found.setdefault(next((reason for reason, holds in reasons.items() if holds), ""), []).append(info)
+    return found
+
+
+def prune_run(store: Store, info: RunInfo, dry_run: bool) -> int:
+    """Gives the bytes that it frees."""
+    import pyarrow.parquet
+
+    results = store.read(info)
+    before, thin, after = sum(path.stat().st_size for path in store.files(results.info)), _without_text(results), 0
+    for table in (thin.case_table, thin.outputs, thin.scores):
+        pyarrow.parquet.write_table(table, file := io.BytesIO(), compression="zstd")
+        after += file.tell()
+    if not dry_run:
+        with store.writing(info.id):
+            if store.info(Entry.of(info)).revision != info.revision:
+                return 0  # it was resumed or pruned meanwhile
+            store.save(thin)
+    return max(0, before - after)
+
+
+def _without_text(results: Results) -> Results:
+    was = results.info
+    notices = [*was.notices, f"This run was pruned on {now():%Y-%m-%d}: its scores remain, but not its text."]
+    info = replace(was, pruned=True, revision=was.revision + 1, notices=notices, finished_at=was.finished_at or now())
+    cases = (
+        row
+        | {"case": to_json(replace(results.cases[row["case_id"]], input=PRUNED, expected=None, context=None)).decode()}
+        for row in results.case_table.to_pylist()
+    )
+    gone = dict.fromkeys(("expected", "context", "retrieved", "tool_calls", "output_is_json")) | {"input": PRUNED}
+    outputs = (row | gone | {"output": row["output_hash"] and PRUNED} for row in results.outputs.to_pylist())
+    scores = (
+        row | {"details": None, "reason": None if row["status"] == "ok" else row["reason"]}
+        for row in results.scores.to_pylist()
+    )
+    case_table = to_table(cases, CASES).replace_schema_metadata(results.case_table.schema.metadata)
+    return Results(info, case_table, to_table(outputs, OUTPUTS), to_table(scores, SCORES))
