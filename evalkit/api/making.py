@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast, overload
 
 from evalkit.api.runs import Run, StoreLike
 from evalkit.datasets import Dataset, load, load_recorded
@@ -15,6 +15,9 @@ from evalkit.store.folder import open_store
 from evalkit.workflows.config import Config, load_config
 from evalkit.workflows.grading import ingest_job
 from evalkit.workflows.running import Job, Options, run_job
+
+if TYPE_CHECKING:
+    from evalkit.api.promptfoo import Evaluation
 
 
 def project_cases(config: Config, cases: Any = None, columns: Mapping[str, str] | None = None) -> Dataset:
@@ -57,13 +60,21 @@ def _job(
         target = config.target(target)
     if graders is None and _is_own(config, dataset.path):
         graders = config.graders(judge_model=judge_model)
+    if graders is None and dataset.path and any({"vars", "assert"} <= case.metadata.keys() for case in dataset):
+        from evalkit.workflows.promptfoo.planning import graders_of
+
+        graders = graders_of(dataset, judge_model)
     how |= {"suite": suite or config.suite, "resume": resume, "judge_model": _judge(config, judge_model, graders)}
     return run_job(open_store(store), dataset, cast(Any, target), graders, Options.of(options), **how)
 
 
-def run(
+@overload
+def run(cases: Any, target: Callable[..., Any] | str, graders: Any = None, **options: Any) -> Run: ...
+@overload
+def run(cases: Any, **options: Any) -> Evaluation: ...
+def run(  # type: ignore[misc]
     cases: Any,
-    target: Callable[..., Any] | str,
+    target: Callable[..., Any] | str | None = None,
     graders: Any = None,
     *,
     name: str | None = None,
@@ -76,11 +87,11 @@ def run(
     target_name: str | None = None,
     store: StoreLike = None,
     **options: Any,
-) -> Run:
+) -> Run | Evaluation:
     """Call `target` on every case, grade each answer, and save it all as it comes.
 
     cases        what `load` takes, or gave
-    target       a function, or the name of a target in evalkit.toml
+    target       a function, or the name of a target in evalkit.toml; with none, see `run_promptfoo`
     graders      with none, evalkit.toml's for its own cases, else they are chosen from what the cases carry
     repeats      trials of each case
     resume       a stopped run to finish; its errors are tried again
@@ -98,6 +109,11 @@ def run(
     """
     how = {"name": name, "suite": suite, "repeats": repeats, "resume": resume, "judge_model": judge_model}
     how |= {"triggered_by": triggered_by, "profile": profile, "target_name": target_name}
+    if target is None:
+        from evalkit.api.promptfoo import run_promptfoo
+
+        how["repeats"] = None if repeats == 1 else repeats  # the config may set its own
+        return run_promptfoo(cases, graders=graders, store=store, **how, **options)
     job = _job(cases, target, graders, store=store, **how, **options)
     return Run(job.run(), job.store)
 

@@ -18,10 +18,14 @@ from evalkit.errors import InputError
 
 if TYPE_CHECKING:
     from evalkit.api.outcomes import Outcome
+    from evalkit.api.promptfoo import Evaluation
     from evalkit.api.runs import Run
 
 Cases = Annotated[
-    Path | None, typer.Argument(help="The golden set: JSON, JSONL, YAML, CSV, TSV or XLSX. By default evalkit.toml's.")
+    Path | None,
+    typer.Argument(
+        help="The golden set: JSON, JSONL, YAML, CSV, TSV, XLSX or a promptfoo config. By default evalkit.toml's."
+    ),
 ]
 Name = Annotated[str | None, typer.Option(help="A name for the run, such as v2.")]
 Against = Annotated[
@@ -76,7 +80,13 @@ def run(
     options |= {"graders": graders, "judge_model": judge_model, "columns": assignments("--column", columns) or None}
     options |= {"triggered_by": triggered_by, "out": out, "suite": suite, "store": store}
     with _working():
-        outcome = ek.run_profile(profile, cases=cases, target=_target(target, shell, model, prompt), **options)
+        from evalkit.datasets.promptfoo import is_config
+
+        function = _target(target, shell, model, prompt)
+        if function is None and profile is None and is_config(cases):
+            outcome: Outcome | Evaluation = ek.run_promptfoo(cases, **options)
+        else:
+            outcome = ek.run_profile(profile, cases=cases, target=function, **options)
     _finish(outcome, ci_output, as_json)
 
 
@@ -182,7 +192,7 @@ def _working() -> Iterator[None]:
         yield
 
 
-def _finish(outcome: Outcome, ci_output: Path | None, as_json: bool) -> None:
+def _finish(outcome: Outcome | Evaluation, ci_output: Path | None, as_json: bool) -> None:
     emit(outcome, as_json)
     if ci_output:
         outcome.write(ci_output)
