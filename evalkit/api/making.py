@@ -72,7 +72,7 @@ def _job(
 def run(cases: Any, target: Callable[..., Any] | str, graders: Any = None, **options: Any) -> Run: ...
 @overload
 def run(cases: Any, **options: Any) -> Evaluation: ...
-def run(  # type: ignore[misc]
+def run(
     cases: Any,
     target: Callable[..., Any] | str | None = None,
     graders: Any = None,
