@@ -4,6 +4,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from hypothesis import given, strategies as st
 
@@ -67,6 +68,8 @@ def test_a_table_as_a_spreadsheet_saves_it():
     Path("clean.csv").write_text("q,__expected,__threshold\né,icontains: a,0.5\n007,b,\n", encoding="utf-8")
     Path("saved.csv").write_bytes("\ufeffq;__expected;__threshold\r\né;icontains: a;0,5\r\n;;\r\n007;b;\r\n".encode())
     assert list(load("file://saved.csv")) == list(load("file://clean.csv"))
+    pd.read_csv("clean.csv", dtype=str).to_excel("book.xlsx", index=False)
+    assert list(load("file://book.xlsx")) == list(load("file://clean.csv"))
     assert [case.input for case in ek.load("saved.csv")] == ["é", "007"]
 
 

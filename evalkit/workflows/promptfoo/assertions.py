@@ -49,10 +49,9 @@ def kind_of(entry: Row) -> str:
     kind = str(entry["type"]).removeprefix("not-").removesuffix(":cosine")
     if not _BY_CODE.fullmatch(kind) and kind not in (*JUDGED, "similar", "python"):
         raise Unsupported(kind)
-    for key in entry.keys() & {"transform", "rubricPrompt", "normalizeUnicode"}:
-        raise Unsupported(f"{kind} with {key}")
-    if kind != "python" and re.match("file://|package:", as_text(entry.get("value"))):
-        raise Unsupported(f"{kind} with a value from code")
+    from_code = kind != "python" and re.findall("^(?:file://|package:).*", as_text(entry.get("value")))
+    for what in (*entry.keys() & {"transform", "rubricPrompt", "normalizeUnicode"}, *(from_code or ())):
+        raise Unsupported(f"{kind} with {what}")
     needed = "threshold" if kind in ("latency", "cost") else "type" if kind.endswith("json") else "value"
     if entry.get(needed) in (None, [], None if kind == "equals" else ""):
         raise Unsupported(f"{kind} with no {needed}")
@@ -91,10 +90,9 @@ def _holds(kind: str, value: Any, text: str) -> bool:
 
 @cache
 def _inline(code: str) -> Callable[..., Any]:
-    scope: Row = {"json": json, "math": math}
     body = textwrap.indent(code if "\n" in code.strip() or code.startswith("return ") else f"return {code}", "    ")
     try:
-        exec(f"def check(output, context):\n{body}", scope)
+        exec(f"import json, math\ndef check(output, context):\n{body}", scope := dict[str, Any]())
     except SyntaxError as error:
         raise Unsupported(f"python that is not valid, {code[:40]!r} ({error.msg})") from None
     return scope["check"]

@@ -77,8 +77,7 @@ def variables_of(case: Case, env: Row) -> Row:
 
 def names_in(value: Any) -> set[str]:
     """The variables that the templates in a value use. It raises for one that cannot be read."""
-    texts: list[str] = []
-    each_text(value, texts.append)
+    each_text(value, (texts := list[str]()).append)
     return {name for text in texts if "{" in text for name in compiled(text)[1]}
 
 

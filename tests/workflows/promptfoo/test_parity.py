@@ -161,3 +161,18 @@ def test_every_kind_of_provider(provider):
     config["defaultTest"] = {"options": {"prefix": "{{q | length}} letters. ", "suffix": "!"}}
     Path("config/promptfooconfig.yaml").write_text(json.dumps(config))
     assert compare_with_promptfoo(provider).keys() == {("contains", True), ("contains", False)}
+
+
+def test_promptfoos_results_serve_as_a_baseline(provider):
+    tests = [
+        {"vars": {"q": q}, "assert": [{"type": "contains", "value": "ell", "metric": "m"}]} for q in ("bell", "no")
+    ]
+    config = Path("config/promptfooconfig.yaml")
+    config.parent.mkdir()
+    config.write_text(json.dumps({"prompts": ["{{q}}"], "providers": ["echo"], "tests": tests}))
+    compare_with_promptfoo(provider)
+    ek.ingest("theirs.json", name="march")
+    assert ek.run_promptfoo(config, baseline="march").status == "pass"
+    config.write_text(config.read_text().replace("{{q}}", "{{q | upper}}"))
+    worse = ek.run_promptfoo(config, baseline="march")
+    assert worse.status == "regression" and worse.outcomes[0].comparison.broke == [ek.load(config)[0].id]

@@ -183,3 +183,11 @@ def test_exit_codes(cli, assertion, code):
     if code != 2:
         assert json.loads(done.stdout)["exit_code"] == code
         assert ("<failure" in Path("ci/2/junit.xml").read_text()) == (code == 1)
+
+
+def test_chat_prompts_in_yaml_and_a_providers_own_prompts(provider):
+    Path("chat.yaml").write_text("- {role: system, content: Be brief.}\n- {role: user, content: '{{q}}'}")
+    Path("plain.md").write_text("# {{q}}")
+    providers = [{"id": "openai:a", "prompts": ["chat"]}, {"id": "openai:b", "prompts": ["plain"]}]
+    ek.run_promptfoo(write(HOLDS, prompts=["file://chat.yaml", "file://plain.md"], providers=providers))
+    assert [(r.body["model"], r.prompt) for r in provider.requests] == [("a", "Be brief.\nhello"), ("b", "# hello")]
