@@ -76,7 +76,7 @@ def prune(
     kept = pruning.choose(opened, older_than, keep, suite)
     due = kept.pop("", [])
     freed = sum(pruning.prune_run(opened, info, dry_run) for info in _watched("pruning", due))
-    size = f"{freed / 1e6:,.1f} MB" if freed >= 1e6 else f"{freed / 1e3:,.0f} kB"
+    size = f"{freed / 1e6:,.1f} MB" if freed >= 1e6 else f"{freed / 1e3:,.1f} kB"
     runs = f"{count(len(due), 'run')} older than {older_than:g} {'day' if older_than == 1 else 'days'}"
     done = (
         f"Would prune {runs} and free {size}. Nothing was changed." if dry_run else f"Pruned {runs} and freed {size}."

@@ -15,8 +15,9 @@ from typing import Any
 
 from evalkit.engine.callees import Callee
 from evalkit.engine.threads import Threads
-from evalkit.errors import EvalkitError, Stopped
+from evalkit.errors import EvalkitError, InputError, Stopped
 from evalkit.llm.scope import METER, Meter
+from evalkit.store.tables import PRUNED
 
 PLAIN_CONCURRENCY = 16
 PLAIN_TIMEOUT_S = 600.0
@@ -56,6 +57,8 @@ class Caller:
         self._slots = asyncio.Semaphore(self.room)
 
     async def __call__(self, fields: dict[str, Any], meter: Meter) -> Outcome:
+        if fields.get("input") == PRUNED:
+            raise InputError("A run that this needs was pruned, so its cases have no text to call with. Run it again.")
         positional, named = self.callee.arguments(fields)
         call = partial(self.callee.function, *positional, **named)
         METER.set(meter)

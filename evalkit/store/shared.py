@@ -34,6 +34,7 @@ _REVISION = re.compile(r"-(\d+)\.[^/]*$")
 class SharedStore(Store):
     def __init__(self, url: str) -> None:
         self._url, self._sending = url, threading.Lock()
+        self._index: dict[str, int] = {}
         self._logs: dict[tuple[str, int], tuple[str, bytes]] = {}
         with self._reaching():
             import fsspec
@@ -43,7 +44,7 @@ class SharedStore(Store):
             raise InputError(f"{self} takes no credentials in its URL. Put them in the environment, as for its tools.")
         place = [url.rstrip("/"), {name: value for name, value in os.environ.items() if "ENDPOINT_URL" in name}]
         self.root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "evalkit", digest(place))
-        self._made = "format.json" in self._pull("")
+        self._made = bool(self._pull(self._list(""), ["format.json"]))
         super().__init__(self.root)
 
     def __repr__(self) -> str:
@@ -54,7 +55,17 @@ class SharedStore(Store):
             # Either it is still going on, or listing is about to say what is wrong.
             with suppress(TimeoutError, StoreError), self._lock(unsent.name).acquire(timeout=0):
                 self._settle(unsent.name)
-        return newest(name.removeprefix("index/") for name in self._pull("index"))
+        self._index = self._list("index")
+        return newest(name.removeprefix("index/") for name in self._index)
+
+    def info(self, entry: Entry) -> RunInfo:
+        self._pull(self._index, [f"index/{'-'.join(entry)}.json"])
+        return super().info(entry)
+
+    def infos(self) -> list[RunInfo]:
+        entries = self.entries()
+        self._pull(self._index, self._index)
+        return list(map(super().info, entries))
 
     def read(self, info: RunInfo) -> Results:
         if info.finished_at:
@@ -105,7 +116,9 @@ class SharedStore(Store):
                 self._logs[kind, os.getpid()] = name, content
 
     def _log_files(self, kind: str) -> list[Path]:
-        return [self.root / name for name in self._pull(f"logs/{kind}") if name.endswith(".jsonl")]
+        return self._pull(
+            sizes := self._list(f"logs/{kind}"), sorted(name for name in sizes if name.endswith(".jsonl"))
+        )
 
     def _create(self) -> None:
         if not self._made:
@@ -183,11 +196,11 @@ class SharedStore(Store):
         files = (file for file in found if file["type"] == "file" and not file["name"].endswith("/"))
         return {f"{folder}/{file['name'].rpartition('/')[2]}".lstrip("/"): file["size"] for file in files}
 
-    def _pull(self, folder: str) -> list[str]:
-        sizes = {name: size for name, size in self._list(folder).items() if name.endswith((".json", ".jsonl"))}
-        paths = {self.root / name: size for name, size in sizes.items() if folder or name == "format.json"}
+    def _pull(self, sizes: dict[str, int], names: Iterable[str]) -> list[Path]:
+        """Brings these files up to date, where a listing shows that they are not."""
+        paths = {self.root / name: sizes[name] for name in names if name in sizes}
         self._fetch(path for path, size in paths.items() if not path.exists() or path.stat().st_size != size)
-        return sorted(sizes)
+        return list(paths)
 
     def _fetch(self, paths: Iterable[Path]) -> None:
         names = [path.relative_to(self.root).as_posix() for path in paths]

@@ -2,6 +2,7 @@ import json
 import random
 import re
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from evalkit.store.addresses import public, reaching
 from evalkit.store.databases import influx_lines
 from evalkit.store.folder import open_store
 from evalkit.store.labels import Label, save_labels
+from evalkit.store.ledger import Ledger
 from evalkit.store.results import RunInfo
 from evalkit.workflows.baselines import LOG
 from tests.support.servers import postgres
@@ -213,6 +215,25 @@ def test_a_pruned_run_shows_and_compares_and_refuses_what_needs_its_text():
         with pytest.raises(InputError, match=f"{run.id} was pruned"):
             use()
     assert len(ek.runs()) == 2
+
+
+def test_confirming_never_calls_the_target_with_a_pruned_case():
+    asked = []
+    ek.run(CASES, lambda question: question, [ek.exact()], name="good")
+    ek.run(CASES, lambda question: asked.append(question) or "no", [ek.exact()], name="bad")
+    ek.prune(0, keep=0)
+    assert "pruned" in repr(ek.compare("good", "bad").gate(confirm=True))
+    assert len(asked) == len(CASES)
+
+
+def test_a_killed_run_is_pruned_too_and_a_live_one_is_not():
+    store, results = open_store(), night(100).results
+    info = replace(results.info, status="running", finished_at=None, summary={}, revision=2)
+    with store.writing(info.id), store.journal(info, Ledger.of(results, info.graders)):
+        assert ek.prune(90, keep=0).to_dict()["kept"] == {"still running": [info.id]}
+    assert ek.prune(90, keep=0).to_dict()["pruned"] == [info.id]
+    assert (ek.runs().status[0], ek.get(info.id).pass_rate) == ("unfinished", 1)
+    assert list(store.root.rglob("journal*")) == []
 
 
 def test_pruning_refuses_a_misspelt_suite_and_a_negative_age():
