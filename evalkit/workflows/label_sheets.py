@@ -158,7 +158,8 @@ class _Outputs:
         if hashed in self._by_token:
             return self._by_token[hashed]
         if case_id not in self._by_id:
-            raise ValueError(f"the id {case_id!r} matches no case of the run" if case_id else "it has no id")
+            hint = ". A spreadsheet may have dropped its leading zeros" * f"{case_id}".isdigit()
+            raise ValueError(f"the id {case_id!r} matches no case of the run{hint}" if case_id else "it has no id")
         found = [a for a in self._by_id[case_id] if hashed in (None, a.output_hash) and trial in (None, str(a.trial))]
         if not found:
             why = "the output that was labelled is not this run's" if hashed else "the run has no output to label"
@@ -202,6 +203,8 @@ def import_labels(
                 continue
             outputs = runs.get(run_id or "", given)
             answer, drawn = outputs.find(row), (as_label(row.get("drawn")) or "").lower()
+            if drawn not in ("", *DRAWS):
+                raise ValueError(f"drawn is {drawn!r}. Write one of {', '.join(DRAWS)}")
             # A draw from a run that this store lacks says nothing about the run that was given.
             elsewhere = run_id and row.get("output_hash") and run_id != outputs.results.info.id
             label = answer.labelled(
@@ -210,7 +213,7 @@ def import_labels(
                 annotator=as_label(row.get("annotator")) or default_annotator,
                 note=as_text(row.get("note")).strip(),
                 tags=as_tags(row.get("tags")),
-                drawn=drawn if drawn in DRAWS else "random" if random else "picked",
+                drawn=drawn or ("random" if random else "picked"),
                 run_id=run_id if elsewhere else outputs.results.info.outputs_id,
                 **_judgement(asked, cell),
             )

@@ -203,6 +203,11 @@ def test_text_differs_by_word_and_json_by_field():
     assert (marked(left), marked(right)) == ([("b.c", "2"), ("d", "0")], [("b.c", '"2"'), ("d", "(absent)")])
 
 
+@pytest.mark.parametrize("text", ['["\\ud800"]', "[" * 990 + "]" * 990, "[No]"], ids=["surrogate", "deep", "bracketed"])
+def test_what_only_looks_like_json_is_shown_as_text(text):
+    assert laid_out(text) == [{"kind": "prose", "name": None, "parts": [text]}]
+
+
 texts = st.lists(st.sampled_from(["a", "bb", " ", "\n", ".", "語", "```\n", "\n```", '{"a":1}', "[", "]"])).map("".join)
 
 
@@ -220,4 +225,4 @@ def test_the_prime_regressions_come_first_with_their_stock_answer(public_data):
     widget = ek.compare(*runs).browse()
     assert [card(widget, place)["move"] for place in (0, 475, 476)] == ["broke", "broke", "fixed"]
     same = (runs[1].outputs.output == "[No]").sum()
-    assert card(widget, 1)["sides"][1]["remark"] == f"the same answer in {same} cases"
+    assert card(widget, 1)["sides"][1]["remark"] == f"This run gave this answer to {same} cases."

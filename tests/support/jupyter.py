@@ -22,7 +22,6 @@ PATIENCE = 90  # seconds, for a loaded machine
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
-    "notebook-extension/tracker": {"windowingMode": "none"},
     "docmanager-extension/plugin": {"autosave": False},
 }
 _NOTEBOOK = "window.jupyterapp.shell.currentWidget"

@@ -34,9 +34,9 @@ function drawSide(side, revealed, controls) {
   const head = h(".label", {}, side.title, shown && h("span.version", {}, side.name), verdict, h("span.gap"), controls);
   const body = h(".scroll", {}, side.output.map(drawBlock));
   if (!side.output.length) body.append(h(side.error ? ".text.bad" : ".text.faint", {}, side.error || "(empty)"));
-  if (shown && side.remark) body.append(h(".faint", {}, `(${side.remark})`));
   if (side.tools.length) body.append(drawBlock({ ...side.tools[0], name: "tools" }));
-  const scores = shown && side.scores.length && h(".scores", {}, side.scores.map(drawScore));
+  const remark = side.remark && h(".score.faint", {}, side.remark);
+  const scores = shown && (side.scores.length || remark) && h(".scores", {}, side.scores.map(drawScore), remark);
   return h(`section.side.${side.title}`, {}, head, body, scores);
 }
 

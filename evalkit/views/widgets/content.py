@@ -12,6 +12,9 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
+import orjson
+
+from evalkit.datasets.documents import is_too_deep
 from evalkit.records import as_text, is_conversation
 
 Piece = dict[str, Any]
@@ -20,16 +23,20 @@ LONGEST = 100_000  # characters shown of one text
 MOST_WORDS = 3_000  # past which texts are compared by sentence, as the time grows with the square
 MOST_FIELDS = 1_000
 ALIKE = 0.3  # the share of words in common below which marks would cover everything, and so say nothing
+FEW_WORDS = 12  # answers this short are marked however they differ
 _CJK = "\u3040-\u30ff\u3400-\u9fff"  # written with no spaces
 _WORD = re.compile(rf"[{_CJK}]|[^\s.,;:!?()\[\]{{}}\"{_CJK}]+|\S")
 _SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s)|[。]|$)", re.MULTILINE)
-_FENCE = re.compile(r"^ *```[^`\n]*\n(.*?)(?:\n *``` *$|\Z)", re.MULTILINE | re.DOTALL)
+_FENCE = re.compile(r"^ *```[^`\n]*\n(.*?)(?:\n *```[ \r]*$|\Z)", re.MULTILINE | re.DOTALL)
 
 
 def _parsed(text: str) -> Any:
+    if len(text) > LONGEST or text.lstrip()[:1] not in ("[", "{"):
+        return text
     try:
-        return json.loads(text) if len(text) <= LONGEST and text.lstrip()[:1] in ("[", "{") else text
-    except (ValueError, RecursionError):
+        # orjson refuses what could not be sent to the browser; json keeps long integers whole.
+        return text if is_too_deep(orjson.loads(text)) else json.loads(text)
+    except ValueError:
         return text
 
 
@@ -104,7 +111,7 @@ def _marks(left: str, right: str) -> list[list[Span]] | None:
     else:
         return None
     matcher = SequenceMatcher(None, [token[0] for token in tokens[0]], [token[0] for token in tokens[1]])
-    if min(map(len, tokens)) < 12 >= max(map(len, tokens)) or matcher.ratio() >= ALIKE:
+    if max(map(len, tokens)) <= FEW_WORDS or matcher.ratio() >= ALIKE:
         changes = [code[1:] for code in matcher.get_opcodes() if code[0] != "equal"]
         spans = ([change[:2] for change in changes], [change[2:] for change in changes])
         return [

@@ -20,7 +20,7 @@ function render({ model, el }) {
   const shown = { reference: true, context: false, ends: false, scores: !(setup.blind && setup.queue) };
   const edits = new Map(); // the marks made here, which are newer than any that the kernel sent
   const peeked = new Set(), undos = [], tags = new Set();
-  let view, total, at, items, done, finished, touched = false, asked = 0, searching;
+  let view, total, at, items, done, finished, touched = false, asked = 0, searching, inView;
   let onScreen = null; // the card that the note and tags belong to
 
   const nameOf = (item) => JSON.stringify([item.key, view.metric]);
@@ -132,7 +132,7 @@ function render({ model, el }) {
     picks.forEach((pick, n) => Object.assign(pick, { disabled: !canJudge(item), ariaPressed: marks.slots.label === choices[n][0] }));
     for (const tool of tools.filter(({ name }) => name in shown)) tool.ariaPressed = shown[tool.name];
     drawStatus();
-    fetchAhead();
+    afterPaint(fetchAhead);
     panes().forEach((pane, n) => placeOutput(pane, item.sides[n], shown.ends ? Infinity : scrolled?.[n]));
     // A conversation is read from its last turn.
     if (item?.input[0]?.name && item.input[0].parts.length) body.querySelector(".ekw-input .ekw-scroll").scrollTop = 1e7;
@@ -304,7 +304,7 @@ function render({ model, el }) {
     const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
     const run = typing ? whileTyping(event) : keys.get(ARROWS[key] ?? key);
     if (run || !typing) event.preventDefault();
-    if (run && !typing) root.scrollIntoView({ block: "nearest" });
+    if (run && !typing && !inView) root.scrollIntoView({ block: "nearest" });
     // A key that is held down may leaf through cards, but never labels one that nobody has read.
     if (run && (!event.repeat || key in ARROWS || key.startsWith("Arrow"))) run();
   });
@@ -329,6 +329,8 @@ function render({ model, el }) {
     draw();
   });
   arrival.observe(body);
+  const sight = new IntersectionObserver((seen) => { inView = seen.at(-1).intersectionRatio > 0.99; }, { threshold: 0.99 });
+  sight.observe(root);
 
   // A queue takes the keyboard, unless that would turn what someone is typing elsewhere into labels.
   const focusing = setTimeout(() => {
@@ -336,7 +338,7 @@ function render({ model, el }) {
     const busy = active.matches("input, textarea, .ekw") || (active.isContentEditable && active.textContent);
     if (setup.queue && !busy && box.height && box.top < innerHeight && box.bottom > 0) root.focus();
   }, 100);
-  return () => { keepRemarks(); clearTimeout(focusing); arrival.disconnect(); link.close(); };
+  return () => { keepRemarks(); clearTimeout(focusing); arrival.disconnect(); sight.disconnect(); link.close(); };
 }
 
 export default { render };

@@ -118,6 +118,7 @@ class Deck(TableWithoutKernel, anywidget.AnyWidget):
     def __init__(self, store: Store, annotator: str | None, identity: list[Any], view: View, **setup: Any) -> None:
         self._store, self.annotator, self._view = store, annotator_name(annotator), view
         self._ordered: tuple[View, list[Key]] | None = None
+        self._has_filters = "filters" in setup
         self._confirmed: set[str] = set()
         setup["hiding"] = self._hiding()
         setup |= {"annotator": self.annotator, "identity": digest([str(store), self.annotator, *identity])}
@@ -192,7 +193,7 @@ class Deck(TableWithoutKernel, anywidget.AnyWidget):
         return {"view": view, "items": items}
 
     def _open(self, view: View) -> Json:
-        """Reads the labels afresh, and starts after the last one that was given."""
+        """Reads the labels afresh. A queue goes on after its last label, and a browser at its first open card."""
         self._mine: dict[str, list[Label]] = defaultdict(list)
         tags: set[str] = set()
         for label in label_log(self._store):
@@ -203,7 +204,7 @@ class Deck(TableWithoutKernel, anywidget.AnyWidget):
         for place, key in enumerate(keys):
             if key[0] in self._mine and self._is_done(slots := self._marks(key, view)["slots"]):
                 done[place] = slots.get("label", "graded")
-        last = max(done, key=lambda place: self._mine[keys[place][0]][-1].at, default=-1)
+        last = max(() if self._has_filters else done, key=lambda place: self._mine[keys[place][0]][-1].at, default=-1)
         start = next((place for place in (*range(last + 1, len(keys)), *range(last + 1)) if place not in done), 0)
         page = {"total": len(keys), "start": start, "done": list(done.items()), "tags": sorted(tags)}
         return self._window(view, range(start, start + WINDOW)) | page

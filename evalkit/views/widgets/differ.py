@@ -20,6 +20,7 @@ from evalkit.workflows.labelling import Scheme, shuffled
 
 SHOWS = {"broke": ("broke",), "fixed": ("fixed",), "changed": ("broke", "fixed", "changed")}
 SHOWS["all"] = (*SHOWS["changed"], "same")
+STOCK = 5  # the cases that one answer must serve to be remarked on
 SIDES = ("left", "right")
 _OUTCOMES = {1.0: "better", 0.5: "tie", 0.0: "worse"}
 
@@ -87,8 +88,8 @@ class DiffBrowser(Deck):
             title = name if self._blind else ("baseline", "candidate")[place]
             sides.append(pane(self._runs[place], *trials[place], hidden=hidden) | {"title": title, "output": output})
             # One stock reply, such as a refusal, often explains hundreds of regressions.
-            if not hidden and (given := self._given[place][trials[place][0]["output_hash"] or ""]) > 2:
-                sides[-1]["remark"] = f"the same answer in {given:,} cases"
+            if not hidden and (given := self._given[place][trials[place][0]["output_hash"] or ""]) >= STOCK:
+                sides[-1]["remark"] = f"This run gave this answer to {given:,} cases."
         card: Json = case_parts(trials[1][0]) | {"sides": sides, "remark": remark}
         for part, column, passages in (("input", "input", False), ("context", "context", True)):
             if left[column] != right[column]:

@@ -4,6 +4,9 @@
 const RETRY_MS = 3000;
 const unique = () => Math.random().toString(36).slice(2, 10);
 
+// The next card comes first: the kernel's work, and the notebook's on its reply, would delay the frame.
+const afterPaint = (run) => requestAnimationFrame(() => setTimeout(run));
+
 function connect(model, identity, hear) {
   const me = unique(), prefix = `evalkit:${identity}:`;
   const link = { outbox: [], error: "", ask, act, close };
@@ -24,7 +27,7 @@ function connect(model, identity, hear) {
     action.id = `${clock}-${me}`;
     link.outbox.push(action);
     stored((storage) => storage.setItem(prefix + action.id, JSON.stringify(action)));
-    flush();
+    afterPaint(flush);
     return action.id;
   }
 
@@ -44,6 +47,7 @@ function connect(model, identity, hear) {
   }
 
   function close() {
+    flush();
     clearInterval(timer);
     model.off("msg:custom", receive);
     window.removeEventListener("beforeunload", warn);
