@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from typing import Any
 
 from evalkit.store.folder import Store
@@ -85,9 +86,11 @@ def standing(history: list[Label]) -> Label:
 
 def undoing(log: Iterable[Label], action: str) -> list[Label]:
     """The records that take one action back: they clear the output's labels, and give the others again."""
-    at, records = now().isoformat(timespec="microseconds"), []
+    records = []
     for history in histories(log):
-        judgements = [replace(label, at=at) for label in history if label.kind != "note"]
+        judgements = [label for label in history if label.kind != "note"]
         if undone := [replace(label, undone=True) for label in judgements if label.action == action]:
             records += [undone[0], *(label for label in judgements if label.action != action)]
-    return records
+    start = now()  # logs are read in order of time, so each record has a moment of its own
+    moments = ((start + timedelta(microseconds=n)).isoformat(timespec="microseconds") for n in range(len(records)))
+    return [replace(label, at=at) for label, at in zip(records, moments, strict=True)]

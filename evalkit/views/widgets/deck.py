@@ -43,6 +43,7 @@ Json = dict[str, Any]
 WINDOW, WINDOW_SECONDS = 60, 0.1  # a window ends at whichever comes first
 STATIC_ROWS = 10
 OVERALL = "overall"  # the metric of a pass or fail that is given while no metric is chosen
+PREFERENCE = "preference"  # the metric of a choice between two outputs
 _HERE = Path(__file__).parent
 
 
@@ -201,8 +202,10 @@ class Deck(TableWithoutKernel, anywidget.AnyWidget):
             if label.annotator == self.annotator:
                 self._mine[label.case_id].append(label)
         keys, done = self._keys(view), {}
+        asked = (view["metric"] or OVERALL, PREFERENCE)
+        begun = {case_id for case_id, labels in self._mine.items() if any(x.metric in asked for x in labels)}
         for place, key in enumerate(keys):
-            if key[0] in self._mine and self._is_done(slots := self._marks(key, view)["slots"]):
+            if key[0] in begun and self._is_done(slots := self._marks(key, view)["slots"]):
                 done[place] = slots.get("label", "graded")
         last = max(() if self._has_filters else done, key=lambda place: self._mine[keys[place][0]][-1].at, default=-1)
         start = next((place for place in (*range(last + 1, len(keys)), *range(last + 1)) if place not in done), 0)

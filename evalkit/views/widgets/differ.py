@@ -14,7 +14,7 @@ from evalkit.store.labels import Label, standing
 from evalkit.store.tables import Row
 from evalkit.views.blocks import Block, Heading
 from evalkit.views.widgets.content import compared, laid_out
-from evalkit.views.widgets.deck import OVERALL, Deck, Json, Key, View, case_parts, pane, trial_of
+from evalkit.views.widgets.deck import OVERALL, PREFERENCE, Deck, Json, Key, View, case_parts, pane, trial_of
 from evalkit.views.widgets.labeller import Finder
 from evalkit.workflows.labelling import Scheme, shuffled
 
@@ -104,7 +104,7 @@ class DiffBrowser(Deck):
     def _subjects(self, key: Key, view: View) -> dict[str, Label]:
         rows = [row for row, _ in self._trials(key)]
         old, new = (row["output_hash"] or NO_ANSWER for row in rows)
-        subjects = {"label": self._blank(self._runs[1], rows[1] | {"output_hash": new}, "preference", other_hash=old)}
+        subjects = {"label": self._blank(self._runs[1], rows[1] | {"output_hash": new}, PREFERENCE, other_hash=old)}
         for side, place in zip(SIDES, self._places(key), strict=True):
             if rows[place]["output_hash"]:
                 subjects[side] = self._blank(self._runs[place], rows[place], view["metric"] or OVERALL)

@@ -17,7 +17,7 @@ from evalkit.store.tables import pick
 from evalkit.views.blocks import Block, Heading
 from evalkit.views.widgets.content import laid_out
 from evalkit.views.widgets.deck import OVERALL, Deck, Json, Key, View, case_parts, pane, trial_of
-from evalkit.workflows.labelling import Answer, Scheme
+from evalkit.workflows.labelling import Answer, Scheme, answers
 
 _QUEUES = {"random": "a random sample", "picked": "chosen cases"}
 
@@ -55,6 +55,7 @@ class OneOutput(Deck):
         self, store: Store, results: Results, scheme: Scheme, golden: tuple[str, Callable[..., Any]], **setup: Any
     ) -> None:
         self._results, self._scheme, self._add_case = results, scheme, golden[1]
+        self._answers: dict[Key, Answer] = {answer[:2]: answer for answer in answers(results)}
         self._blind, kind = setup["blind"], "scale" if scheme.scale else "class" if scheme.classes else "verdict"
         setup["identity"] = [type(self).__name__, results.info.outputs_id, str(scheme), *setup.get("identity", ())]
         super().__init__(store, choices=scheme.choices, kind=kind, cases=golden[0], **setup)
@@ -66,8 +67,8 @@ class OneOutput(Deck):
         return case_parts(row) | {"sides": [side], "expected": row["expected"]}
 
     def _subjects(self, key: Key, view: View) -> dict[str, Label]:
-        row = trial_of(self._results, *key)[0]
-        return {"label": self._blank(self._results, row, view["metric"] or OVERALL)} if row["output_hash"] else {}
+        answer = self._answers.get(key)
+        return {"label": self._blank(self._results, answer._asdict(), view["metric"] or OVERALL)} if answer else {}
 
     def _judgement(self, key: Key, slot: str, action: Json) -> Json:
         return self._scheme.read(action["choice"])
