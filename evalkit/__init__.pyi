@@ -1,3 +1,4 @@
+from .api.approvals import accept_case as accept_case, baselines as baselines
 from .api.browsing import explore as explore
 from .api.calibration import (
     Agreement as Agreement,
@@ -25,6 +26,7 @@ from .api.labelling import (
     label as label,
 )
 from .api.making import arun as arun, ingest as ingest, run as run
+from .api.outcomes import Outcome as Outcome
 from .api.preferences import Pairwise as Pairwise, pairwise as pairwise
 from .api.projects import init as init, run_profile as run_profile
 from .api.promptfoo import run_promptfoo as run_promptfoo

@@ -122,4 +122,6 @@ def compare(baseline: RunLike, candidate: RunLike, *, graders: Any = None, store
     """
     old, new = both(baseline, candidate, store)
     chosen = None if graders is None else named_graders(graders)
-    return Comparison(compare_results(new.store, old.results, new.results, chosen), old, new)
+    diff = compare_results(new.store, old.results, new.results, chosen)
+    # "baseline" may have turned out to mean another named target's.
+    return Comparison(diff, old if diff.baseline.info.id == old.id else Run(diff.baseline, old.store), new)

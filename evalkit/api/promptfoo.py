@@ -14,7 +14,6 @@ from evalkit.analysis.tallies import tally
 from evalkit.api.grids import Leaderboard
 from evalkit.api.making import run
 from evalkit.api.outcomes import Outcome, run_and_gate
-from evalkit.api.runs import Run, get
 from evalkit.api.verdicts import Verdict
 from evalkit.datasets.promptfoo import Promptfoo, is_config, several
 from evalkit.errors import InputError
@@ -70,10 +69,6 @@ def run_promptfoo(path: Any, *, providers: Any = None, **options: Any) -> Evalua
     place = {key: options.get(key) for key in ("suite", "store")}
     if len(runs) > 1 and (out or "resume" in options or baseline not in (None, "baseline")):
         raise InputError(f"{path} makes {len(runs)} runs, but --out, --resume and a named baseline suit only one.")
-    if baseline not in (None, "baseline") and (baseline := get(baseline, **place)).info.ingested:
-        # Recorded scores are never made again, but these came from the very assertions that are at hand.
-        metrics = {key: replace(metric, source="code") for key, metric in baseline.info.metrics.items()}
-        baseline = Run(replace(baseline.results, info=replace(baseline.info, metrics=metrics)), baseline.store)
     sys.stderr.writelines(f"{notice}\n" for notice in (*left_out, *dataset.notices))
     outcomes = []
     for called, (target, grader) in runs.items():

@@ -42,6 +42,3 @@ def calibrate(
     if probe:
         results["probes"] = ek.probe(found, calibration.metric, judge=judge)
     emit(results if tune or probe else calibration, as_json)
-
-
-COMMANDS = (calibrate,)

@@ -10,7 +10,7 @@ import typer
 import evalkit as ek
 from evalkit.cli.common import Columns, Json, StorePath, Suite, assignments, emit
 
-app = typer.Typer(help="Check and keep a golden set.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(help="Check and keep a golden set.", no_args_is_help=True)
 File = Annotated[Path, typer.Argument(help="The golden set.")]
 
 

@@ -56,6 +56,3 @@ def demo(
                 Text("`evalkit init` writes a starter project. `evalkit run --help` shows how to run your own cases."),
             ]
         )
-
-
-COMMANDS = (demo,)

@@ -143,6 +143,3 @@ def accept(
     from evalkit.api.approvals import accept_case
 
     emit(accept_case(cases, reason, baseline=baseline, suite=suite, by=by, store=store), as_json)
-
-
-COMMANDS = (compare, gate, approve, flaky)

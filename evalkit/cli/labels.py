@@ -10,7 +10,7 @@ import typer
 import evalkit as ek
 from evalkit.cli.common import Columns, Json, StorePath, assignments, emit, print_json
 
-app = typer.Typer(help="Send out sheets to label, and take them in.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(help="Send out sheets to label, and take them in.", no_args_is_help=True)
 RunName = Annotated[str, typer.Argument(help="A name, id, id prefix, latest or baseline.")]
 Scale = Annotated[tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="A scale, not pass or fail.")]
 Classes = Annotated[list[str] | None, typer.Option("--class", help="One of your own classes. May be repeated.")]

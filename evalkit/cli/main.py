@@ -2,29 +2,49 @@
 
 from __future__ import annotations
 
-import importlib
 import io
 import os
-import pkgutil
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import evalkit
+from evalkit.cli import (
+    calibrating,
+    cases,
+    demo,
+    gating,
+    labels,
+    making,
+    reading,
+    reports,
+    starting,
+    sync,
+    teams,
+    trends,
+)
 from evalkit.errors import EvalkitError
 from evalkit.redaction import redact_error
 
 CRASHED, INTERRUPTED = 70, 130
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for found in pkgutil.iter_modules([os.path.dirname(__file__)]):
-    if found.name not in ("main", "common"):
-        module = importlib.import_module(f"evalkit.cli.{found.name}")
-        for command in getattr(module, "COMMANDS", ()):
-            app.command()(command)
-        if hasattr(module, "app"):
-            app.add_typer(module.app, name=found.name)
+COMMANDS: dict[str, list[Any]] = {
+    "Start": [demo.demo, starting.init],
+    "Run": [making.run, making.ingest, making.matrix],
+    "Look": [reading.runs, reading.show, gating.compare, gating.flaky, reading.sql, reports.report, reports.view],
+    "Gate and watch": [gating.gate, gating.approve, trends.trend, trends.alert],
+    "Cases, labels and judges": [calibrating.calibrate],
+    "Share": [teams.export, teams.prune],
+}
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="rich")
+for panel, commands in COMMANDS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.add_typer(cases.app, name="cases", rich_help_panel="Cases, labels and judges")
+app.add_typer(labels.app, name="labels", rich_help_panel="Cases, labels and judges")
+app.add_typer(sync.app, name="sync", rich_help_panel="Share")
 
 
 def _version(wanted: bool) -> None:

@@ -200,6 +200,3 @@ def _finish(outcome: Outcome | Evaluation, ci_output: Path | None, as_json: bool
         with open(job_page, "a", encoding="utf-8") as page:
             page.write(f"{outcome.to_markdown()}\n")
     raise typer.Exit(outcome.exit_code)
-
-
-COMMANDS = (run, ingest, matrix)

@@ -75,6 +75,3 @@ def sql(
         table.num_rows > MOST_ROWS
     )
     return show([Table(table.column_names, list(zip(*cells, strict=True)), prose=prose, more=more)])
-
-
-COMMANDS = (runs, show, sql)

@@ -18,6 +18,3 @@ def init(
 ) -> None:
     """Write a starter project, with notebooks and CI files. Nothing is overwritten."""
     emit(ek.init(folder, source=source), as_json)
-
-
-COMMANDS = (init,)

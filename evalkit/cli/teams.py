@@ -30,6 +30,3 @@ def prune(
 ) -> None:
     """Delete old runs' text. Scores, baselines and labels stay."""
     emit(evalkit.prune(older_than, keep=keep, suite=suite, dry_run=dry_run, store=store), as_json)
-
-
-COMMANDS = (export, prune)

@@ -57,6 +57,3 @@ def alert(
         comparison = compare("baseline", gate, store=store)
         run, verdict = comparison.candidate, comparison.gate(confirm=False)
     emit(trends.alert(suite, dry_run=dry_run, verdict=verdict, run=run, store=store), as_json)
-
-
-COMMANDS = (trend, alert)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from evalkit.analysis.differences import Diff
 from evalkit.analysis.rulers import Rulers, rulers
@@ -77,6 +78,10 @@ def compare_results(store: Store, baseline: Results, candidate: Results, graders
         graders = own_graders(candidate.info) or (live.graders if live else None)
     if not graders or not outdated:
         return Compared(baseline, candidate, None, graders or [])
+    if baseline.info.ingested and any(grader.spec.kind == "promptfoo" for grader in graders):
+        # promptfoo's recorded scores came from the very assertions that are at hand, so these can be made again.
+        metrics = {name: replace(metric, source="code") for name, metric in baseline.info.metrics.items()}
+        baseline = replace(baseline, info=replace(baseline.info, metrics=metrics))
     # Recorded scores were made against the old reference and cannot be made again, so those cases stay unlike.
     recorded = any(metric.source == "recorded" for metric in baseline.info.metrics.values())
     edited = {} if recorded else {case_id: candidate.cases[case_id] for case_id in was.edited}
