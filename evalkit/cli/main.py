@@ -29,22 +29,18 @@ from evalkit.redaction import redact_error
 
 CRASHED, INTERRUPTED = 70, 130
 
-COMMANDS: dict[str, list[Any]] = {
-    "Start": [demo.demo, starting.init],
-    "Run": [making.run, making.ingest, making.matrix],
-    "Look": [reading.runs, reading.show, gating.compare, gating.flaky, reading.sql, reports.report, reports.view],
-    "Gate and watch": [gating.gate, gating.approve, trends.trend, trends.alert],
-    "Cases, labels and judges": [calibrating.calibrate],
-    "Share": [teams.export, teams.prune],
-}
+COMMANDS: list[Any] = [
+    *(demo.demo, starting.init, making.run, making.ingest, making.matrix),
+    *(reading.runs, reading.show, gating.compare, gating.gate, gating.approve, gating.flaky),
+    *(calibrating.calibrate, trends.trend, trends.alert, reports.report, reports.view),
+    *(reading.sql, teams.export, teams.prune),
+]
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="rich")
-for panel, commands in COMMANDS.items():
-    for command in commands:
-        app.command(rich_help_panel=panel)(command)
-app.add_typer(cases.app, name="cases", rich_help_panel="Cases, labels and judges")
-app.add_typer(labels.app, name="labels", rich_help_panel="Cases, labels and judges")
-app.add_typer(sync.app, name="sync", rich_help_panel="Share")
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in COMMANDS:
+    app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
+for name, group in {"cases": cases.app, "labels": labels.app, "sync": sync.app}.items():
+    app.add_typer(group, name=name)
 
 
 def _version(wanted: bool) -> None:
