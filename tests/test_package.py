@@ -1,6 +1,8 @@
 import pkgutil
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -20,3 +22,14 @@ def test_importing_and_help_load_no_heavy_library(code):
 def test_every_public_name_loads_and_no_module_hides_one():
     assert all(callable(getattr(ek, name)) for name in ek.__all__)
     assert not {module.name for module in pkgutil.iter_modules(ek.__path__)} & set(ek.__all__)
+
+
+def test_the_reference_lists_every_public_name_and_command():
+    import typer
+
+    from evalkit.cli.main import app
+
+    commands = typer.main.get_command(app).commands
+    names = [*ek.__all__, *commands, *(name for group in commands.values() for name in getattr(group, "commands", ()))]
+    code = " ".join(re.findall(r"`([^`\n]+)`", (Path(__file__).parents[1] / "docs/reference.md").read_text()))
+    assert set(names) - set(re.findall(r"\w+", code)) == set()
