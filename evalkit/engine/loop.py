@@ -78,8 +78,10 @@ class RunLoop:
         # Room for every stage to be full at once, so that judging overlaps with generating.
         usual = {"inline": 0, "plain": concurrency or PLAIN_CONCURRENCY, "paced": concurrency or PACED_WINDOW // 2}
         window = sum(usual[callee.spec.mode] for callee in [*plan.graders, *filter(None, [plan.target])])
+        room = self._target.room if self._target else concurrency or 0
+        window += max(0, room - usual["plain"])  # an executor may have many more workers
         queue = iter(self.todo)
-        count = min(len(self.todo), max(1, min(window, max(PACED_WINDOW, 2 * (concurrency or 0)))))
+        count = min(len(self.todo), max(1, min(window, max(PACED_WINDOW, 2 * room))))
         self._workers = [asyncio.create_task(self._worker(queue)) for _ in range(count)]
         timer = None
         if plan.max_minutes is not None:

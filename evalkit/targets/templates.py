@@ -61,8 +61,11 @@ class Template:
         except TemplateSyntaxError as error:
             cure = "Put braces that are meant literally between {% raw %} and {% endraw %}."
             raise InputError(f"Line {error.lineno} of {place} is not valid Jinja: {error.message} {cure}") from None
-        self.place = place
+        self.place, self._source = place, (text, place, escape)
         self._value = environment.compile_expression(one[1], False) if (one := _ONE_VALUE.fullmatch(text)) else None
+
+    def __reduce__(self) -> tuple[Any, ...]:  # for an executor's workers, since compiled Jinja does not pickle
+        return Template, self._source
 
     def render(self, fields: Mapping[str, Any]) -> str:
         from jinja2 import TemplateError, UndefinedError

@@ -97,9 +97,9 @@ def test_only_readable_verdicts_are_cached_and_an_error_is_no_verdict(provider):
 
 @pytest.mark.optin
 def test_a_poor_real_judge_gives_errors_and_never_invented_scores(samples):
-    """Needs `transformers serve HuggingFaceTB/SmolLM2-135M-Instruct`, and its address in EVALKIT_REAL_SERVER."""
-    if not (url := os.environ.get("EVALKIT_REAL_SERVER")):
-        pytest.skip("EVALKIT_REAL_SERVER is not set")
+    """Needs `transformers serve HuggingFaceTB/SmolLM2-135M-Instruct`, and its address in EVALKIT_TEST_SERVER."""
+    if not (url := os.environ.get("EVALKIT_TEST_SERVER")):
+        pytest.skip("EVALKIT_TEST_SERVER is not set")
     poor = ek.model("HuggingFaceTB/SmolLM2-135M-Instruct", base_url=url, max_tokens=80)
     graders = [ek.judge("correctness", model=poor), ek.faithfulness(model=poor)]
     run = ek.ingest(samples / "recorded.jsonl", name="poor", graders=graders, concurrency=1)
