@@ -65,7 +65,7 @@ class Caller:
         if not self._plain:
             outcome = await settled(timed(call))
         else:
-            limit = meter.settings.timeout or PLAIN_TIMEOUT_S
+            limit = self.callee.spec.parts.get("timeout") or meter.settings.timeout or PLAIN_TIMEOUT_S
             async with self._slots:
                 if meter.settings.stopping:
                     raise Stopped

@@ -73,7 +73,7 @@ def test_closures_and_async_targets_run_elsewhere_and_repeats_are_separate_calls
 def test_tokens_cost_and_model_are_those_of_a_run_with_no_executor(executor):
     with Provider() as provider:
         model = ek.model("gpt-4o-mini", base_url=provider.url, api_key=KEY)
-        bot = ek.chat(model, system="Be brief.")
+        bot = ek.chat(model, system="Be brief.", prompt="Q: {{ input }}")
 
         async def wrapper(question):
             return await bot(question)
@@ -151,11 +151,7 @@ def test_a_large_executor_gets_room_for_every_worker(dask):
     with ThreadPoolExecutor(200) as threads:
         assert executors.Workers(threads, str).room == 400
         together = threading.Barrier(200, timeout=60)
-        assert (
-            ek.run(cases(200), lambda q: together.wait() * 0 + 1, [], executor=threads, concurrency=200)
-            .outputs.error.isna()
-            .all()
-        )
+        assert ek.run(cases(200), lambda q: together.wait() * 0 + 1, [], executor=threads).outputs.error.isna().all()
     assert executors.Workers(dask, str).room == 4
 
 
