@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from support_bot import DAYS, HERE, bot_on_day, read_articles
 
 import evalkit as ek
-from evalkit.analysis.series import SIMULATED
+from evalkit.analysis.trends.series import SIMULATED
 from evalkit.engine.progress import Progress
 from evalkit.store.folder import open_store
 from evalkit.workflows.running import Options, run_job

@@ -13,7 +13,7 @@ from evalkit.alerts.channels import Channel
 from evalkit.alerts.messages import Message
 from evalkit.alerts.troubles import Check, gate_check, schedule_check, series_checks
 from evalkit.analysis.findings import Finding
-from evalkit.analysis.series import all_series
+from evalkit.analysis.trends.series import all_series
 from evalkit.records import digest
 from evalkit.redaction import remember_environment
 from evalkit.store.folder import Store

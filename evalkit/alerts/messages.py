@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from evalkit.analysis.alarms import figure
 from evalkit.analysis.findings import count
 from evalkit.analysis.tallies import Detail
+from evalkit.analysis.trends.alarms import figure
 from evalkit.redaction import redact_error
 from evalkit.workflows.commits import Changes
 from evalkit.workflows.histories import Explanation

@@ -9,11 +9,11 @@ from functools import partial
 from itertools import pairwise
 
 from evalkit.alerts.messages import MOST_CASES, Message, case_line, change_sections, decline_sections, first
-from evalkit.analysis.alarms import Alert, figure
 from evalkit.analysis.findings import Finding, status
-from evalkit.analysis.series import SIMULATED, Key, Series, flaw
 from evalkit.analysis.tallies import detail
-from evalkit.analysis.trends import Timeline
+from evalkit.analysis.trends.alarms import Alert, figure
+from evalkit.analysis.trends.series import SIMULATED, Key, Series, flaw
+from evalkit.analysis.trends.timeline import Timeline
 from evalkit.errors import StoreError
 from evalkit.stats.noise import fell
 from evalkit.store.folder import Store

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from evalkit import __version__
+from evalkit.analysis.calibration.labelled import CHECKS
 from evalkit.analysis.differences import Diff
 from evalkit.analysis.findings import count, gaps, run_findings
-from evalkit.analysis.labelled import CHECKS
-from evalkit.analysis.series import SIMULATED, Series, all_series
-from evalkit.analysis.trends import USAGE
+from evalkit.analysis.trends.series import SIMULATED, Series, all_series
+from evalkit.analysis.trends.timeline import USAGE
 from evalkit.api.calibration import Calibration
 from evalkit.api.comparisons import Comparison, both
 from evalkit.api.runs import Run, RunLike, StoreLike, get
@@ -29,7 +29,7 @@ from evalkit.views.reports import content, formats, site
 from evalkit.views.reports.content import Document, for_readers
 from evalkit.views.scoreboards import _usage, scoreboard_blocks
 from evalkit.views.shown import Shown
-from evalkit.views.trends import TONES
+from evalkit.views.trends.tables import TONES
 from evalkit.workflows.baselines import approvals
 from evalkit.workflows.comparing import _fitted, check_baseline
 from evalkit.workflows.config import load_config

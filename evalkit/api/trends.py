@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from evalkit.analysis.alarms import Alert, averages
-from evalkit.analysis.series import Series, all_series, choose
-from evalkit.analysis.trends import FIELDS, Timeline, value_of
+from evalkit.analysis.trends.alarms import Alert, averages
+from evalkit.analysis.trends.series import Series, all_series, choose
+from evalkit.analysis.trends.timeline import FIELDS, Timeline, value_of
 from evalkit.api.runs import Run, RunLike, StoreLike, get
 from evalkit.errors import InputError
 from evalkit.store.folder import Store, open_store
 from evalkit.views.blocks import Block
 from evalkit.views.shown import Shown
-from evalkit.views.trends import explanation_blocks, history_blocks, round_blocks
+from evalkit.views.trends.tables import explanation_blocks, history_blocks, round_blocks
 from evalkit.workflows.config import Config, load_config
 from evalkit.workflows.histories import Explanation, explain_trend, timeline_of
 from evalkit.workflows.running import check_positive
@@ -78,7 +78,7 @@ class History(Shown):
 
         The dashed line is where a run becomes critical, unless `threshold` gives another value.
         """
-        from evalkit.views.trend_plots import plot_trend
+        from evalkit.views.trends.plot import plot_trend
 
         trend = self.timeline.trend(metric or self._metric, category or self._category)
         return plot_trend(self.timeline, trend, ax, window, threshold)
@@ -99,7 +99,7 @@ class History(Shown):
 
     def dashboard(self) -> Any:
         """A widget that picks the metric, category and window, and leads from a point to that run's comparison."""
-        from evalkit.views.dashboard import Dashboard
+        from evalkit.views.trends.dashboard import Dashboard
 
         return Dashboard(self.store, self.timeline, self._metric, self._category)
 

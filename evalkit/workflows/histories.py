@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from evalkit.analysis.alarms import Alert, Drops
-from evalkit.analysis.declines import Decline, decline
-from evalkit.analysis.seams import Seams
-from evalkit.analysis.series import Series, subject
-from evalkit.analysis.trends import USAGE, Baseline, Timeline, Trend
+from evalkit.analysis.trends.alarms import Alert, Drops
+from evalkit.analysis.trends.declines import Decline, decline
+from evalkit.analysis.trends.seams import Seams
+from evalkit.analysis.trends.series import Series, subject
+from evalkit.analysis.trends.timeline import USAGE, Baseline, Timeline, Trend
 from evalkit.errors import InputError
 from evalkit.store.folder import Store
 from evalkit.store.results import RunInfo

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 import evalkit as ek
 from evalkit.alerts import channels, troubles
 from evalkit.alerts.messages import Message
-from evalkit.analysis.series import SIMULATED
+from evalkit.analysis.trends.series import SIMULATED
 from tests.support.nights import cases
 from tests.support.pagers import ROUTING_KEY, WEBHOOK_PATH, PagerDuty, Slack
 

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 import evalkit as ek
-from evalkit.analysis.alarms import averages
+from evalkit.analysis.trends.alarms import averages
 from evalkit.store.folder import Store
 from evalkit.workflows import baselines
 from tests.support.nights import Nights, cases

@@ -8,8 +8,8 @@ from typing import Any
 from evalkit.analysis.differences import PASS_RATE, Diff
 from evalkit.analysis.findings import count, some
 from evalkit.analysis.scoreboard import Scoreboard
-from evalkit.analysis.series import SIMULATED
 from evalkit.analysis.tallies import tally
+from evalkit.analysis.trends.series import SIMULATED
 from evalkit.records import as_text
 from evalkit.store.results import Results, RunInfo
 from evalkit.store.tables import pick
@@ -72,8 +72,9 @@ def comparison_verdict(diff: Diff) -> Banner:
         text, chance = f"{now} breaks {broke} that {was} passed, and fixes {fixed}.", ", which may be chance"
         found = Banner(text, "bad" if diff.broke else "good", f"It {total}{chance * (moved != 'as before')}.")
     if diff.broke and diff.categories[1:]:
-        hit = max(diff.categories, key=lambda category: category.broke)
-        found.note += f" The category hit hardest is {hit.category}, where {hit.broke:,} of {hit.n:,} broke."
+        most = max(category.broke for category in diff.categories)
+        hit = [category.category for category in diff.categories if category.broke == most]
+        found.note += f" Hit hardest: {some(hit, 3)}, with {count(most, 'case')} broken{' in each' * (len(hit) > 1)}."
     if found.tone != "bad" and (worse := [d.metric for d in diff.metrics.values() if d.beyond_noise and d.drop > 0]):
         return Banner(f"{now} scores worse than {was} on {some(worse)}.", "bad", f"{found.text} {found.note}")
     return found

@@ -12,15 +12,15 @@ import ipywidgets as widgets
 import traitlets
 
 from evalkit.analysis.differences import Diff
-from evalkit.analysis.trends import Timeline
+from evalkit.analysis.trends.timeline import Timeline
 from evalkit.errors import EvalkitError
 from evalkit.store.folder import Store
 from evalkit.views.blocks import Block, Text, clip, when
 from evalkit.views.comparisons import comparison_blocks
 from evalkit.views.html import to_html
 from evalkit.views.plots import GREY
-from evalkit.views.trend_plots import plot_trend
-from evalkit.views.trends import TONES, shown
+from evalkit.views.trends.plot import plot_trend
+from evalkit.views.trends.tables import TONES, shown
 
 # Grey ink on a clear ground can be read in a light theme and in a dark one.
 _INK: Any = dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), GREY)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from datetime import timedelta
 from typing import Any
 
-from evalkit.analysis.alarms import averages
 from evalkit.analysis.differences import PASS_RATE
-from evalkit.analysis.trends import Timeline, Trend
+from evalkit.analysis.trends.alarms import averages
+from evalkit.analysis.trends.timeline import Timeline, Trend
 from evalkit.errors import InputError
 from evalkit.views.plots import BAD, GREY, MAIN, WARN, axes, label
 

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from evalkit.analysis.alarms import Alert, averages, figure
 from evalkit.analysis.differences import PASS_RATE
 from evalkit.analysis.findings import count, some
-from evalkit.analysis.series import SIMULATED, Series, flaw
-from evalkit.analysis.trends import Timeline, Trend
+from evalkit.analysis.trends.alarms import Alert, averages, figure
+from evalkit.analysis.trends.series import SIMULATED, Series, flaw
+from evalkit.analysis.trends.timeline import Timeline, Trend
 from evalkit.stats.drift import REFERENCE_DAYS
 from evalkit.views.blocks import Banner, Block, Cell, Heading, Table, Text, clip, seconds, when
 from evalkit.workflows.histories import Explanation

@@ -9,11 +9,11 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-from evalkit.analysis.alarms import Alert, Drops, Point, alerts_of
 from evalkit.analysis.differences import PASS_RATE
 from evalkit.analysis.findings import some
-from evalkit.analysis.seams import Seams
-from evalkit.analysis.series import Series, subject
+from evalkit.analysis.trends.alarms import Alert, Drops, Point, alerts_of
+from evalkit.analysis.trends.seams import Seams
+from evalkit.analysis.trends.series import Series, subject
 from evalkit.errors import InputError, suggest
 from evalkit.store.results import RunInfo
 

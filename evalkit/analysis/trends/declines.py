@@ -9,8 +9,8 @@ from functools import cache
 
 from evalkit.analysis.differences import Diff
 from evalkit.analysis.scoreboard import NO_CATEGORY
-from evalkit.analysis.seams import case_value
 from evalkit.analysis.tallies import Detail, Tally, detail, tally
+from evalkit.analysis.trends.seams import case_value
 from evalkit.stats.intervals import TOLERANCE
 from evalkit.store.folder import Store
 from evalkit.store.results import RunInfo

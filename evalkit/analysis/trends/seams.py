@@ -11,8 +11,8 @@ import orjson
 from evalkit.analysis.differences import PASS_RATE
 from evalkit.analysis.rulers import rulers
 from evalkit.analysis.scoreboard import split
-from evalkit.analysis.series import ENOUGH
 from evalkit.analysis.tallies import Tally, average, tally
+from evalkit.analysis.trends.series import ENOUGH
 from evalkit.errors import StoreError
 from evalkit.records import to_json
 from evalkit.store.files import write_whole

@@ -1,0 +1,1 @@
+"""Runs over time. Read in this order: series, seams, timeline, alarms, declines."""

@@ -1,0 +1,1 @@
+"""A history as tables, as a plot and as a dashboard."""
