@@ -23,7 +23,7 @@ from evalkit.views.widgets.content import compared
 
 SUFFIXES = (".html", ".md", ".xlsx", ".json")
 LONGEST, BRIEF, TEXT_BUDGET = 30_000, 100, 12_000_000  # characters: of one text, of one past the budget, and of all
-MARKS_BUDGET = 2e9  # marking the words that differ takes time by the square of the length
+MARKS_BUDGET = 1e10  # marking the words that differ takes time by the square of the length
 _ROOT = re.compile(r"(?<![\w.:/~-])(/[\w.-]+|[A-Z]:\\[\w.-]+)([/\\][\w.-]+(?=[/\\]))?(?=[/\\])")
 _INK, _PAPER = "#010203", "#fffefd"  # they stand for the page's own colours, so that a plot suits either theme
 _STYLE = dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), _INK)
@@ -108,9 +108,12 @@ def _listed(cases: list[Row]) -> list[Row]:
     for case in cases:
         rows.append(row := _cut(case, LONGEST if room > 0 else BRIEF))
         room -= sum(len(row.get(name, "")) for name in TEXTS)
-        if (before := row.get("before")) and (now := row.get("output", before)) != before:
-            effort -= (len(before) + len(now) + 500) ** 2
-            row |= zip(("before", "output"), compared(before, now), strict=False) if effort > 0 else {"unmarked": True}
+        if "before" in row and row.get("output", row["before"]) != row["before"]:
+            if (needed := (len(row["before"]) + len(row["output"]) + 500) ** 2) > effort:
+                row["unmarked"] = True
+            else:
+                effort -= needed
+                row["before"], row["output"], _ = compared(row["before"], row["output"])
     return rows
 
 

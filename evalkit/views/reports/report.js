@@ -5,7 +5,7 @@ const TITLES = { input: "Input", expected: "Expected", before: "Before", output:
 const FILTERS = { change: "Any change", result: "Any result", category: "Any category" };
 const LEFT_OUT = {
   cut: (n) => `Long texts are shortened in ${n} of the cases, for searching too. The JSON report has them whole.`,
-  unmarked: (n) => `The words that differ are not marked in the last ${n} of the changed answers.`,
+  unmarked: (n) => `The words that differ are not marked in ${n} of the changed answers.`,
 };
 
 function make(tag, properties, ...children) {
@@ -95,6 +95,10 @@ const cards = examples.map((row) => make("article", {}, make("h3", {}, ...headin
 // The table holds the same examples, for a reader without scripts.
 document.querySelector(":is(#Regressions, #Failures) .ek-scroll")?.replaceWith(...cards);
 browse(cases, document.getElementById("Cases"));
+// In a notebook's frame, following such a link would load the page that holds the frame.
+for (const link of window === top ? [] : document.querySelectorAll('nav a[href^="#"]')) {
+  link.onclick = (event) => (event.preventDefault(), document.querySelector(link.hash).scrollIntoView());
+}
 for (const [flag, words] of Object.entries(LEFT_OUT)) {
   const n = cases.filter((row) => row[flag]).length;
   if (n) document.getElementById("Cases").append(make("p", { className: "ek-muted" }, words(n.toLocaleString("en"))));

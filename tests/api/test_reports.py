@@ -1,0 +1,360 @@
+"""Reports in every format and the static site, read back by parsers and by Chromium."""
+
+import html
+import json
+import re
+import shutil
+import subprocess
+import sys
+import webbrowser
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, strategies as st
+
+import evalkit as ek
+from evalkit.errors import InputError
+from evalkit.views.reports import formats
+from tests.support.jupyter import chromium
+from tests.support.nights import Nights, cases
+
+ROOT = Path(__file__).parents[2]
+HOSTILE = [
+    "</script><img src=x onerror=document.title='hacked'>",
+    "<!--<script>",
+    "=1+1",
+    "<r><t>markup</t></r>",
+    "[link](http://127.0.0.1/) | @everyone",
+    "{{ 7 * 7 }} $x^{$",
+]
+
+
+def written(what, suffix="json", **options):
+    path = ek.report(what, f"out/report.{suffix}", **options)
+    if suffix == "xlsx":
+        return str([list(sheet.values) for sheet in openpyxl.load_workbook(path)])
+    return json.loads(path.read_bytes()) if suffix == "json" else path.read_text(encoding="utf-8")
+
+
+def in_every_format(what, **options):
+    return [html.unescape(str(written(what, suffix, **options))) for suffix in ("html", "md", "xlsx", "json")]
+
+
+def titles(what):
+    return re.findall("<h2>(.*?)</h2>", written(what, "html"))
+
+
+def failing(name, ids, golden=None, graders=None, **options):
+    def bot(question):
+        return "no" if int(question) in ids else "yes"
+
+    return ek.run(golden or cases(), bot, graders or [ek.exact()], name=name, concurrency=1, **options)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@contextmanager
+def opened(browser, path, **options):
+    """The page offline. It must log nothing, and ask for nothing but files."""
+    with browser.new_context(offline=True, **options) as context:
+        page, complaints = context.new_page(), []
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", complaints.append)
+        page.on("request", lambda asked: asked.url.startswith(("file:", "data:")) or complaints.append(asked.url))
+        page.goto(path.resolve().as_uri())
+        yield page
+        assert complaints == []
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "sentence", "tone"),
+    [
+        ([], range(30), "b is worse than a: it passes 70.0% of 100 shared cases, down from 100.0%.", "bad"),
+        (range(30), [], "b is better overall than a: it passes 100.0% of 100 shared cases, up from 70.0%.", "good"),
+        (range(30), [99], "b is better overall than a", "warn"),
+        ([0], [1], "b breaks 1 case that a passed, and fixes 1.", "bad"),
+        ([0], [0], "b breaks no case that a passed, and fixes 0.", "good"),
+    ],
+)
+def test_every_format_opens_with_the_same_verdict(before, after, sentence, tone):
+    diff = ek.compare(failing("a", before), failing("b", after))
+    assert all(sentence in text for text in in_every_format(diff))
+    assert re.search(r'class="ek-banner ek-(\w+)', written(diff, "html"))[1] == tone
+
+
+def test_a_score_that_fell_leads_when_no_case_broke():
+    def length(output):
+        return len(output)
+
+    old, new = (ek.run(cases(), lambda q, n=n: "x" * n, [length], name=f"v{n}", concurrency=1) for n in (9, 3))
+    assert written(ek.compare(old, new))["verdict"].startswith("v3 scores worse than v9 on length.")
+
+
+def test_cases_gone_from_the_set_are_no_clean_bill():
+    diff = ek.compare(failing("a", [99]), failing("b", [], cases(99)))
+    assert written(diff)["caveats"] == ["Gone from the set: 1 case (c99)."]
+    assert "ek-banner ek-warn" in written(diff, "html")
+
+
+def test_a_case_shows_the_trial_that_failed():
+    answers = iter(["yes", "no", "yes"])
+    run = ek.run(cases(1), lambda question: next(answers), [ek.exact()], repeats=3, concurrency=1)
+    (case,) = written(run)["cases"]
+    assert (case["output"], case["result"], case["trials"]) == ("no", "failed", "2 of 3 passed")
+    assert case["scores"] == {"exact": pytest.approx(2 / 3)}
+
+
+def test_a_run_has_its_trend_as_of_then_and_a_history_explains_itself():
+    night = Nights()
+    runs = [night(day, failing=10 if day < 5 else 40) for day in range(1, 6)]
+    assert "Trend" not in titles(runs[1])
+    assert titles("night-4") == ["Scoreboard", "Failures", "Trend", "Cost and speed", "What was run", "Cases"]
+    assert len(written("night-4")["history"]["runs"]) == 4
+    history = ek.history()
+    assert all("shop has got worse: its pass rate is 60.0%" in text for text in in_every_format(history))
+    assert titles(history)[:4] == ["Trend", "Behind the decline", "Scoreboard", "Regressions"]
+    assert [case["change"] for case in written(history)["cases"]].count("regressed") == 30
+    assert written(ek.history(metric="p95 latency", category="a"))["verdict"].startswith("No decline")
+
+
+def test_a_judge_is_reported_on_and_never_called():
+    calls = []
+
+    def model(messages):
+        calls.append(1)
+        return json.dumps({"correctness": {"reason": "Fine.", "score": 5 * ("wrong" not in str(messages[-1]))}})
+
+    def run(name, **options):
+        judge = ek.judge("correctness", model=model, **options)
+        return ek.run(cases(60), lambda q: "wrong" if int(q) % 2 else "yes", [judge], name=name, cache=False)
+
+    old, new = run("old", pass_at=1), run("new")
+    assert "correctness (not calibrated)" in written(new)["caveats"][0]
+    labels = [{"id": f"c{i}", "label": "pass" if i % 4 < 2 else "fail"} for i in range(60)]
+    ek.add_labels(new, labels, metric="correctness", annotator="simulated", random=True)
+    calibration, made = ek.calibrate(new, "correctness"), len(calls)
+    assert all("The judge of correctness cannot be trusted." in text for text in in_every_format(calibration))
+    assert titles(calibration)[0] == "The judge" and "<svg" in written(calibration, "html")
+    assert written(calibration, "md").count("Fine") == len(calibration.disagreements) == 30
+    assert "The judge" in titles(new) and "(not trusted)" in written(new)["caveats"][0]
+    assert "The grading changed" in str(written("new", baseline=old)["caveats"])
+    ek.view(open=False)
+    assert len(calls) == made
+
+
+def test_other_results_are_reported_as_they_are_shown():
+    runs = failing("a", []), failing("b", [1])
+    assert all("Gate: regression" in text for text in in_every_format(ek.compare(*runs).gate()))
+    assert all("within noise" in text for text in in_every_format(ek.Leaderboard(runs))[:3])
+
+
+def test_runs_with_little_in_them_still_make_a_report():
+    crashed = ek.run(cases(3), lambda question: 1 / 0, [ek.exact()], name="crashed")
+    ungraded = ek.run([{"id": "other", "input": "x"}], lambda question: "y", name="ungraded")
+    assert all("ZeroDivisionError" in text for text in in_every_format(crashed))
+    assert all("No case of ungraded was passed or failed." in text for text in in_every_format(ungraded))
+    assert all("share no case" in text for text in in_every_format(ungraded, baseline=crashed))
+
+
+def test_no_key_and_no_folder_of_the_author_appears(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", key := "k3y-0123456789")
+    golden = [{"id": "a", "input": f"My key is {key}, see /etc/hosts"}, {"id": "b", "input": "boom"}]
+    pd.DataFrame(golden).assign(expected="x").to_csv(tmp_path / "golden.csv", index=False)
+
+    def bot(question):
+        if question == "boom":
+            raise OSError(rf"/api/v1/chat: no {tmp_path}/kb/index.bin, /home/someone/a.txt or C:\Users\someone\b.txt")
+        return "Use sk-abcdefghijklmnop1234"
+
+    run = ek.run(tmp_path / "golden.csv", bot, [ek.exact()], name="paths")
+    command = ek.run(golden[:1], ek.shell(f"{sys.executable} -c 'print(1)'"), name="command")
+    site = [page.read_text(encoding="utf-8") for page in ek.view(open=False).parent.iterdir()]
+    for text in [*in_every_format(run), *in_every_format(command), *site]:
+        assert [s for s in (key, "sk-abc", str(tmp_path.parent), "someone", sys.prefix) if s in text] == []
+    for text in in_every_format(run):
+        assert all(kept in text for kept in ("…/golden.csv", "…/index.bin", "/api/v1/chat", "/etc/hosts"))
+
+
+@given(st.text(st.characters(exclude_characters="/\\")))
+def test_text_with_no_key_or_path_is_left_alone(text):
+    assert formats.scrubber(["/home/someone/x"])({"a": [text, 1.5, None]}) == {"a": [text, 1.5, None]}
+
+
+def test_a_bad_name_is_refused_and_the_sources_are_never_overwritten():
+    Path("cases.json").write_text(json.dumps(cases(3)))
+    exported = failing("a", [], "cases.json").export("run.json")
+    before = [path.read_bytes() for path in (exported, Path("cases.json"))]
+    for what, path, cause in (
+        ("a", "report.pdf", "End the name in"),
+        ("a", "cases.json", "holds the cases"),
+        ("run.json", "run.json", "holds the cases or the run"),
+        (3, "report.html", "A run is wanted"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            ek.report(what, path)
+    assert [path.read_bytes() for path in (exported, Path("cases.json"))] == before
+
+
+@pytest.fixture
+def hostile():
+    golden = [{"id": text, "input": text, "expected": "yes", "category": text} for text in HOSTILE]
+    old = ek.run(golden, lambda question: "yes", [ek.exact()], name=HOSTILE[2], suite=HOSTILE[0])
+    return ek.compare(old, ek.run(golden, lambda question: question, [ek.exact()], name=HOSTILE[0], suite=HOSTILE[0]))
+
+
+def test_hostile_text_stays_text_in_sheets_markdown_and_json(hostile):
+    from markdown_it import MarkdownIt
+
+    book = openpyxl.load_workbook(ek.report(hostile, "r.xlsx"))
+    assert {cell.data_type for sheet in book for row in sheet.rows for cell in row} == {"s", "n"}
+    sheet = pd.read_excel("r.xlsx", "Cases", engine="openpyxl")
+    assert sheet["output"].str.strip().tolist() == HOSTILE and sheet["exact before"].tolist() == [1] * 6
+    assert [case["output"] for case in written(hostile)["cases"]] == HOSTILE
+    drawn = MarkdownIt().enable("table").render(written(hostile, "md"))
+    table = {"table", "thead", "tbody", "tr", "th", "td"}
+    assert set(re.findall(r"<([\w!]+)", drawn)) == {"h1", "h2", "p", "blockquote", "strong"} | table
+
+
+@pytest.mark.browser
+def test_hostile_text_stays_text_in_the_page_and_the_site(hostile, browser):
+    with opened(browser, ek.report(hostile, "r.html")) as page:
+        for summary in page.locator("summary").all():
+            summary.click()
+        page.locator("details .output > div").nth(5).wait_for()
+        assert page.locator("details .output > div").all_text_contents() == HOSTILE
+        assert HOSTILE[0] in page.title() and page.locator("img, a[href^=http]").count() == 0
+    with opened(browser, ek.view(open=False)) as page:
+        assert page.locator("img").count() == 0
+        page.get_by_role("link", name="the run before").click()
+        assert page.locator("h1").inner_text().startswith(f"{HOSTILE[2]} → {HOSTILE[0]}")
+        page.get_by_role("link", name="All runs").click()
+        assert page.title() == "Evaluation results"
+
+
+@pytest.mark.browser
+def test_the_prime_report_opens_offline_filters_and_prints(public_data, browser):
+    outputs = pd.read_csv(public_data / "llmdrift-prime" / "outputs.csv")
+    runs = [ek.ingest(outputs[outputs.model == m], name=m, scores=["correct"]) for m in ("gpt-4-0314", "gpt-4-0613")]
+    with opened(browser, ek.report(ek.compare(*runs), "r.html"), viewport={"width": 390, "height": 800}) as page:
+        assert "passes 51.1% of 1,000 shared cases, down from 84.0%" in page.locator("header").inner_text()
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        status = page.get_by_role("status")
+        page.get_by_label("change").select_option("fixed")
+        assert status.inner_text().startswith("147 of 1,000")
+        page.get_by_label("category").select_option("prime")
+        assert status.inner_text().startswith("0 of 1,000")
+        page.get_by_label("change").select_option("regressed")
+        page.get_by_role("button", name="Show more").click()
+        assert status.inner_text().startswith("476 of 1,000") and page.locator("details").count() == 125
+        page.get_by_role("searchbox").fill("IS 17077")
+        assert page.locator("summary b").all_inner_texts() == ["prime-0000"]
+        assert page.pdf(format="A4").count(b"/Type /Page\n") in range(3, 6)
+
+
+@pytest.mark.browser
+def test_the_page_says_what_it_leaves_out(browser, monkeypatch):
+    monkeypatch.setattr(formats, "TEXT_BUDGET", 3_000)
+    monkeypatch.setattr(formats, "MARKS_BUDGET", 7.5e6)
+    same = " ".join(f"word{i}" for i in range(150))
+    runs = [ek.run(cases(5), lambda q, end=end: f"{same} {end}", [ek.exact()], name=end) for end in ("old", "new")]
+    with opened(browser, ek.report(ek.compare(*runs), "r.html")) as page:
+        page.locator("summary").first.click()
+        page.locator("details .output mark").wait_for()
+        assert page.locator("details mark").all_inner_texts() == ["old", "new"]
+        told = page.locator("#Cases").inner_text()
+        assert "shortened in 3 of the cases" in told and "not marked in 4 of" in told
+    assert {case["output"] for case in written(runs[1])["cases"]} == {f"{same} new"}
+
+
+def pages(folder="site"):
+    return {path.name: path.stat().st_ino for path in Path(folder).iterdir()}
+
+
+def test_the_site_rewrites_only_what_is_out_of_date():
+    night = Nights()
+    runs = [night(day) for day in (1, 2, 3)]
+    runs[0].approve()
+    index, first = ek.view("site", open=False).read_text(encoding="utf-8"), pages()
+    assert {*re.findall(r'<a href="(.*?)"', index), "index.html"} == first.keys()
+    assert f"diff-{runs[0].id}-{runs[2].id}.html" in first and len(first) == 8
+    night(4)
+    ek.view("site", open=False)
+    assert {name[:5] for name in first if pages()[name] != first[name]} == {"index", "trend"}
+    assert len(pages()) == 11
+
+
+def test_pruned_text_leaves_the_site():
+    night = Nights()
+    night(1, wrong="a private answer"), night(2), night(3)
+    site = ek.view("site", open=False).parent
+    assert any(b"a private answer" in page.read_bytes() for page in site.iterdir())
+    ek.prune(0, keep=1)
+    assert not any(b"a private answer" in page.read_bytes() for page in ek.view("site", open=False).parent.iterdir())
+
+
+def test_the_site_touches_no_file_that_it_did_not_write():
+    old, _ = failing("a", []), failing("b", [])
+    ek.view("site", open=False)
+    shutil.copy(f"site/run-{old.id}.html", "site/run-kept.html")
+    Path("site/notes.html").write_text("mine")
+    ek.view("site", limit=1, open=False)
+    assert f"run-{old.id}.html" not in pages() and {"run-kept.html", "notes.html"} <= pages().keys()
+    Path("site/index.html").write_text("mine")
+    before = pages()
+    with pytest.raises(InputError, match="index.html was not written by evalkit view"):
+        ek.view("site", open=False)
+    assert pages() == before and Path("site/index.html").read_text() == "mine"
+
+
+def test_the_site_opens_unless_in_ci_or_told_not_to(monkeypatch):
+    monkeypatch.setattr(webbrowser, "open", (shown := []).append)
+    with pytest.raises(InputError, match="nothing to view"):
+        ek.view()
+    failing("a", [])
+    index = ek.view()
+    ek.view(open=False)
+    monkeypatch.setenv("CI", "true")
+    ek.view()
+    assert shown == [index.as_uri()]
+
+
+def test_the_commands(cli):
+    failing("a", []), failing("b", range(30))
+    assert cli("report", "--baseline", "a", "--out", "r.md", "--out", "r.xlsx").stdout.split() == ["r.md", "r.xlsx"]
+    assert "b is worse than a" in Path("r.md").read_text(encoding="utf-8")
+    assert cli("report", "--trend", "--out", "t.json").returncode == 0
+    assert len(json.loads(Path("t.json").read_bytes())["history"]["runs"]) == 2
+    assert [cli("report", *wrong).returncode for wrong in (["nope"], ["a", "--trend"])] == [2, 2]
+    assert Path(cli("view", "--no-open").stdout.strip()).is_file()
+    code = "import sys, evalkit; evalkit.report('b', 'r.html', baseline='a'); sys.exit('pandas' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_example_report_is_current():
+    example = (ROOT / "reports" / "example.html").read_text(encoding="utf-8")
+    assert (ROOT / "evalkit/views/reports/report.js").read_text(encoding="utf-8") in example
+    assert "support-v2 breaks 12 cases that support-v1 passed, and fixes 12." in example
+    assert "…/support.jsonl" in example
+
+
+@pytest.mark.parametrize("answered", [0, 4])
+def test_an_unfinished_run_says_so_under_its_verdict(answered):
+    def bot(question):
+        if int(question) >= answered:
+            raise KeyboardInterrupt
+        return "yes"
+
+    failing("whole", []).approve()
+    with suppress(KeyboardInterrupt):
+        ek.run(cases(), bot, [ek.exact()], name="part", concurrency=1)
+    for options in ({}, {"baseline": "baseline"}):
+        assert all("The run is unfinished" in text for text in in_every_format("part", **options))
+        assert "ek-banner ek-warn" in written("part", "html", **options)
+    assert "<td>unfinished" in ek.view(open=False).read_text(encoding="utf-8")
