@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from evalkit.analysis.calibration import Check
-from evalkit.analysis.concordance import MOST_RATERS, Figures, Judged, OnScale
-from evalkit.analysis.labelled import record
-from evalkit.analysis.raters import Rated, rater_agreement, read_raters
-from evalkit.analysis.tuning import Tuned, best_mark, spent_cases
+from evalkit.analysis.calibration.check import Check
+from evalkit.analysis.calibration.concordance import MOST_RATERS, Figures, Judged, OnScale
+from evalkit.analysis.calibration.labelled import record
+from evalkit.analysis.calibration.raters import Rated, rater_agreement, read_raters
+from evalkit.analysis.calibration.tuning import Tuned, best_mark, spent_cases
 from evalkit.api.runs import Run, RunLike, StoreLike, get
 from evalkit.datasets.loading import collector_paused
 from evalkit.engine.callees import Callee

@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from evalkit.analysis.calibration.standing import Standing, judge_standings
 from evalkit.analysis.scoreboard import Scoreboard, scoreboard
-from evalkit.analysis.standing import Standing, judge_standings
 from evalkit.api.verdicts import Verdict, gate_run
 from evalkit.errors import InputError
 from evalkit.store import exports, queries

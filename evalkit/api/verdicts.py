@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from evalkit.analysis.calibration.standing import Standing, judge_standings
 from evalkit.analysis.differences import Diff
 from evalkit.analysis.findings import EXIT_CODES, Finding, Floors, gaps, run_findings, status
-from evalkit.analysis.standing import Standing, judge_standings
 from evalkit.analysis.suspects import MAX_DROP, MaxDrop, Suspects, drop_limits
 from evalkit.errors import InputError
 from evalkit.store.folder import Store

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from evalkit.analysis.concordance import Figures, rounded
-from evalkit.analysis.tuning import Tuned
+from evalkit.analysis.calibration.concordance import Figures, rounded
+from evalkit.analysis.calibration.tuning import Tuned
 from evalkit.errors import InputError
 from evalkit.stats.agreement import TRUSTED_KAPPA
 from evalkit.views.blocks import number

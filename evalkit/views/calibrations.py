@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from evalkit.analysis.calibration.standing import NOT_CALIBRATED, Corrected, Standing
 from evalkit.analysis.findings import count
-from evalkit.analysis.standing import NOT_CALIBRATED, Corrected, Standing
 from evalkit.views.blocks import Banner, Block, Cell, Heading, Table, Text, clip, dollars, number, percent
 
 if TYPE_CHECKING:
-    from evalkit.analysis.concordance import Among, Figures, Judged
-    from evalkit.analysis.tuning import Tuned
+    from evalkit.analysis.calibration.concordance import Among, Figures, Judged
+    from evalkit.analysis.calibration.tuning import Tuned
     from evalkit.workflows.calibrating import Rank
     from evalkit.workflows.probing import Probed, Stability
 

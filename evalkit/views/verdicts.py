@@ -6,8 +6,8 @@ import shlex
 from collections import Counter
 from dataclasses import dataclass, field
 
+from evalkit.analysis.calibration.standing import Standing
 from evalkit.analysis.findings import Finding, count, some, status
-from evalkit.analysis.standing import Standing
 from evalkit.analysis.suspects import ONE_TRIAL
 from evalkit.analysis.tallies import detail
 from evalkit.store.results import Results

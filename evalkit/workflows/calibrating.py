@@ -6,12 +6,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from evalkit.analysis.calibration import Check
-from evalkit.analysis.concordance import Figures, passes
+from evalkit.analysis.calibration.check import Check
+from evalkit.analysis.calibration.concordance import Figures, passes
+from evalkit.analysis.calibration.labelled import (
+    CHECKS,
+    Item,
+    Sample,
+    gather,
+    histories,
+    labels_name,
+    recall,
+    record,
+    same_judge,
+)
+from evalkit.analysis.calibration.tuning import spent_cases, worked_examples
 from evalkit.analysis.findings import count, some
-from evalkit.analysis.labelled import CHECKS, Item, Sample, gather, histories, labels_name, recall, record, same_judge
 from evalkit.analysis.tallies import average
-from evalkit.analysis.tuning import spent_cases, worked_examples
 from evalkit.datasets.loading import collector_paused
 from evalkit.engine.callees import Callee, as_grader
 from evalkit.engine.driving import drive

@@ -141,7 +141,7 @@ def draw(store: Store, results: Results, metric: str, queue: Any, n: int | None)
     if drawn == "picked":
         chosen = _picked(results, queue, pool, firsts)
     elif drawn == "disagreements":
-        from evalkit.analysis.standing import disagreeing_cases
+        from evalkit.analysis.calibration.standing import disagreeing_cases
 
         scores = pick(results.scores, "case_id", "metric", "details")
         split = [case_id for case_id, name, details in scores if name == metric and _panel_split(details)]

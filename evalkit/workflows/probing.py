@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import orjson
 
-from evalkit.analysis.calibration import Check
+from evalkit.analysis.calibration.check import Check
 from evalkit.analysis.tallies import average
 from evalkit.engine.callees import Callee, as_grader
 from evalkit.errors import InputError

@@ -12,7 +12,7 @@ import pytest
 from pytest import approx
 
 import evalkit as ek
-from evalkit.analysis.standing import disagreeing_cases
+from evalkit.analysis.calibration.standing import disagreeing_cases
 from evalkit.store.labels import read_labels, save_labels
 from tests.support.calibrating import HANNA, four_places
 from tests.support.provider import Provider
@@ -109,8 +109,8 @@ def test_hanna_from_three_annotators(public_data):
 @pytest.mark.parametrize(("judge", "its_rate"), [("exact_match", 0.1262), ("davinci003", 0.7708)])
 def test_nq301_corrected_interval_holds_the_peoples_rate(public_data, judge, its_rate):
     """The first draws go through `calibrate`; all 1,000 through the figures that it computes `corrected` from."""
-    from evalkit.analysis.calibration import Check
-    from evalkit.analysis.labelled import gather, histories
+    from evalkit.analysis.calibration.check import Check
+    from evalkit.analysis.calibration.labelled import gather, histories
 
     rows = pd.read_csv(public_data / "nq301/system_outputs.csv").query("system == 'instructgpt-zeroshot'")
     run = ek.ingest(rows, name="zero", scores=[judge], columns={"id": "case_id", "input": "question"})

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from evalkit.analysis.calibration import Check
-from evalkit.analysis.concordance import UNSETTLED, VERDICTS, Figures, passes, table_figures, tabulate
+from evalkit.analysis.calibration.check import Check
+from evalkit.analysis.calibration.concordance import UNSETTLED, VERDICTS, Figures, passes, table_figures, tabulate
 from evalkit.errors import InputError
 from evalkit.records import digest
 from evalkit.stats.agreement import kappa

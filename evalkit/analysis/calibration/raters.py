@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from evalkit.analysis import concordance as core
+from evalkit.analysis.calibration import concordance as core
 from evalkit.analysis.findings import count
 from evalkit.datasets.cells import as_label, as_number, as_verdict, is_missing
 from evalkit.errors import InputError, suggest

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from evalkit.analysis.calibration.labelled import CHECKS, gather, histories, labels_name
 from evalkit.analysis.findings import count
-from evalkit.analysis.labelled import CHECKS, gather, histories, labels_name
 from evalkit.datasets.loading import collector_paused
 from evalkit.records import Metric
 from evalkit.store.folder import Store
@@ -62,7 +62,7 @@ def judge_standings(store: Store, results: Results, *, labelled_too: bool = Fals
             )
             standings.append(Standing(metric.name, NOT_CALIBRATED, words, lapsed=True))
         elif sample and sample.items:
-            from evalkit.analysis.calibration import Check
+            from evalkit.analysis.calibration.check import Check
 
             check = Check(sample)
             judged = check.judged(brief=True)
@@ -80,7 +80,7 @@ def disagreeing_cases(store: Store, results: Results, metric: str) -> list[str]:
     name = labels_name(results, metric, labels, checks)
     if metric not in results.info.metrics or not (history := labels.get(name)):
         return []
-    from evalkit.analysis.calibration import Check
+    from evalkit.analysis.calibration.check import Check
 
     check = Check(gather(store, results, results.info.metrics[metric], name, history, checks))
     disputed = {check.items[row].key for row in (*check.disagreeing(), *check.tied.nonzero()[0])}

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from evalkit.analysis.concordance import (
+from evalkit.analysis.calibration.concordance import (
     CATEGORY_DRAWS,
     MOST_RATERS,
     UNSETTLED,
@@ -29,9 +29,9 @@ from evalkit.analysis.concordance import (
     table_figures,
     tabulate,
 )
+from evalkit.analysis.calibration.labelled import BY_SCORE, Sample
+from evalkit.analysis.calibration.standing import Corrected
 from evalkit.analysis.findings import count
-from evalkit.analysis.labelled import BY_SCORE, Sample
-from evalkit.analysis.standing import Corrected
 from evalkit.datasets.cells import as_verdict
 from evalkit.stats.agreement import labels_needed
 from evalkit.stats.correction import MIN_LABELS, corrected_rate
