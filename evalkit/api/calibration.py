@@ -171,7 +171,7 @@ class Calibration(Agreement):
         judged, self.corrected = check.judged(), check.corrected()
         if not any(check.sample.grades):
             judged.notes.append("For this judge's corrected pass rate, grade the run with it and calibrate that.")
-        elif not self.corrected and check.classes:
+        elif not self.corrected and check.classes and not check.unclear.any():
             judged.notes.append(f"A corrected pass rate needs {MIN_LABELS} labels drawn at random from this very run.")
         if check.metric.source != "recorded" and not check.graded.all() and not self._judge:
             judged.notes.append("Give the judge as judge= (--grader), and it grades other runs' labelled outputs too.")
@@ -190,7 +190,8 @@ class Calibration(Agreement):
     @cached_property
     def disagreements(self) -> pd.DataFrame:
         """The outputs on which the judge and people differ, with the judge's reason and the people's notes."""
-        return self._frame(self._check.disagreeing())
+        # Labels that come back on these rows are then known for a second look.
+        return self._frame(self._check.disagreeing()).assign(drawn="disagreements")
 
     @property
     def consensus(self) -> pd.DataFrame:
@@ -320,6 +321,12 @@ def calibrate(
     sample, _ = bench.sample(given)
     with collector_paused():
         check = Check(sample if pass_at is None else bench.at_mark(sample, pass_at))
-        if not check.classes and check.graded.any() and check.unreadable.all():
-            raise InputError(f"The labels are not scores, and {check.metric.name} has no pass mark. Give pass_at=.")
+        if check.graded.any() and check.unreadable.all():
+            name, given_labels = check.metric.name, check.unclear_labels()
+            if not check.classes:
+                raise InputError(f"The labels are not scores, and {name} has no pass mark. Give pass_at=.")
+            raise InputError(
+                f"The labels ({given_labels}) cannot be set against the passes and fails of {name}. "
+                "Label pass or fail, or give scores on the metric's own scale."
+            )
         return Calibration(found, check, given)

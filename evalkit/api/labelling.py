@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from evalkit.analysis.calibration.labelled import same_scale
 from evalkit.analysis.opinions import tagged_failures
 from evalkit.api.cases import add_case
 from evalkit.api.runs import Run, RunLike, StoreLike, get
@@ -63,8 +64,11 @@ def _rubric(run: Run, metric: str, scheme: Scheme) -> str | None:
     known = run.info.metrics.get(metric)
     if not known or not known.rubric:
         return None
-    has_mark = scheme == Scheme() and not known.binary and known.pass_at is not None
-    return f"{known.rubric}\nPass what you would score {known.pass_at:g} or more." if has_mark else known.rubric
+    if scheme == Scheme() and not known.binary and known.pass_at is not None:
+        return f"{known.rubric}\nPass what you would score {known.pass_at:g} or {'less' if known.lower_is_better else 'more'}."
+    if known.scale and scheme.scale and not same_scale(known.scale, scheme.scale):
+        return f"{known.rubric}\nThose scores are from {Scheme(known.scale)}. Give yours from {scheme}."
+    return known.rubric
 
 
 def golden_set(run: Run, given: PathLike | None) -> tuple[str, Callable[..., Any]]:
@@ -100,8 +104,6 @@ def label(
     from evalkit.views.widgets.labeller import Labeller
 
     found, scheme = get(run, store=store), Scheme.of(scale, classes)
-    if not scheme.choices:
-        raise InputError(f"The scale {scheme} has too many steps for one key each. Use up to 11 whole numbers.")
     check_metric(found.store, found.results, metric)
     drawn, chosen = draw(found.store, found.results, metric, queue, n)
     setup = {

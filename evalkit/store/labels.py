@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from evalkit.store.folder import Store
@@ -23,6 +24,8 @@ class Label:
     value: float | None  # 1 or 0 for a verdict, the number on a scale, None for a class
     label: str  # as it is shown: "pass", "fail", "4" or the class
     kind: str = "verdict"  # verdict, scale, class or preference; or note, for a remark with no judgement
+    scale: Sequence[float] | None = None  # on which a score was asked for
+    passed: bool | None = None  # whether that score reached the metric's pass mark of the time
     note: str | None = None
     tags: list[str] = field(default_factory=list)
     suite: str | None = None
@@ -38,6 +41,8 @@ class Label:
 
 
 _STORED = [name for name in Label.__dataclass_fields__ if name != "random_in"]
+_SUBJECT = ("case_id", "input_hash", "output_hash", "other_hash", "metric")
+subject_of = attrgetter(*_SUBJECT)  # what a label is about, whoever gave it
 
 
 def save_labels(store: Store, labels: Iterable[Label]) -> None:
@@ -50,10 +55,20 @@ def save_labels(store: Store, labels: Iterable[Label]) -> None:
         store.append(kind, records)
 
 
+def label_records(store: Store) -> list[dict[str, Any]]:
+    """Every record, oldest first. A judgement that a later record took back is marked `undone` too; a remark stays."""
+    records = sorted(store.log("notes") + store.log("labels"), key=itemgetter("at"))
+    cleared, about = set(), itemgetter(*_SUBJECT, "annotator")
+    for record in reversed(records):
+        if record["undone"]:
+            cleared.add(about(record))
+        elif cleared and record["kind"] != "note" and about(record) in cleared:
+            record["undone"] = True
+    return records
+
+
 def label_log(store: Store) -> list[Label]:
-    """Every record, oldest first, including those that were replaced or taken back."""
-    records = sorted(store.log("notes") + store.log("labels"), key=lambda record: record["at"])
-    return [Label(**record) for record in records]
+    return [Label(**record) for record in label_records(store)]
 
 
 def read_labels(store: Store, *, notes: bool = False) -> list[Label]:
@@ -66,10 +81,9 @@ def histories(log: Iterable[Label]) -> list[list[Label]]:
     """The records that were not taken back, for each output, metric and annotator."""
     found: dict[tuple[Any, ...], list[Label]] = {}
     for label in log:
-        key = (label.case_id, label.input_hash, label.output_hash, label.other_hash, label.metric, label.annotator)
-        history = found.setdefault(key, [])
-        history[:] = [earlier for earlier in history if earlier.kind == "note"] if label.undone else [*history, label]
-    return [history for history in found.values() if history]
+        if not label.undone:
+            found.setdefault((*subject_of(label), label.annotator), []).append(label)
+    return list(found.values())
 
 
 def standing(history: list[Label]) -> Label:

@@ -13,11 +13,12 @@ from evalkit.analysis.calibration.labelled import (
     Item,
     Sample,
     gather,
-    histories,
+    judgements,
     labels_name,
     recall,
     record,
     same_judge,
+    same_scale,
 )
 from evalkit.analysis.calibration.tuning import spent_cases, worked_examples
 from evalkit.analysis.findings import count, some
@@ -128,7 +129,7 @@ class Bench:
 
     def __init__(self, store: Store, results: Results, metric: str | None, labels: str | None, options: Options):
         self.store, self.results, self.options = store, results, options
-        self.all_labels, self.checks = histories(store), store.log(CHECKS)
+        self.all_labels, self.checks = judgements(store), store.log(CHECKS)
         self.metric = own_metric(results, metric, list(self.all_labels))
         self.labels = labels or labels_name(results, self.metric.name, self.all_labels, self.checks)
         self.history = self.all_labels.get(self.labels, {})
@@ -250,7 +251,9 @@ def rank(bench: Bench, judges: dict[str, Callee | Metric]) -> list[Rank]:
     costs = {}
     for name, judge in judges.items():
         sample, costs[name] = bench.sample(judge) if isinstance(judge, Callee) else bench.sample(metric=judge)
-        if sample.metric.scale == bench.metric.scale:  # people's scores must mean the same for all
+        if (
+            same_scale(sample.metric.scale, bench.metric.scale) and not sample.metric.binary
+        ):  # people's scores must mean the same for all
             first: Check | None = next(iter(checks.values()), None)
             sample.people_mark = first.sample.people_mark if first else sample.people_mark
         checks[name] = Check(sample)
@@ -263,11 +266,12 @@ def rank(bench: Bench, judges: dict[str, Callee | Metric]) -> list[Rank]:
     for name, check in checks.items():
         check.counted &= [key in shared for key in keys[name]]
         check.sampled &= check.counted | check.tied
-        right[name] = (check.pairs.people == check.pairs.judge)[check.counted]
+        agrees = check.pairs.people == check.pairs.judge
+        right[name] = {keys[name][row] for row in (agrees & check.counted).nonzero()[0]}
         cost = costs[name]
         ranks.append(Rank(name, check.judged(brief=True).figures, cost and cost * 1000, int((~check.graded).sum())))
     ranks.sort(key=lambda rank: (-(rank.figures.kappa or 0), rank.cost_per_1000 is None, rank.cost_per_1000))
     for other in ranks[1:]:
         best, its = right[ranks[0].name], right[other.name]
-        other.p_value = mcnemar(int((best & ~its).sum()), int((~best & its).sum()))
+        other.p_value = mcnemar(len(best - its), len(its - best))
     return ranks

@@ -15,7 +15,7 @@ from evalkit.datasets import Table, read_table
 from evalkit.datasets.cells import as_label, as_verdict, is_blank, is_missing, unpack
 from evalkit.datasets.names import CASE_NAMES, assign_roles, listed
 from evalkit.errors import InputError
-from evalkit.records import as_text, digest, is_conversation
+from evalkit.records import Metric, as_text, digest, is_conversation
 from evalkit.store.exports import as_cell
 from evalkit.store.files import replacing, write_whole
 from evalkit.store.folder import Store
@@ -215,7 +215,7 @@ def import_labels(
                 tags=as_tags(row.get("tags")),
                 drawn=drawn or ("random" if random else "picked"),
                 run_id=run_id if elsewhere else outputs.results.info.outputs_id,
-                **_judgement(asked, cell),
+                **_judgement(asked, cell, outputs.results.info.metrics.get(name or "")),
             )
         except ValueError as error:
             faults.append(f"{table.place(index)}: {str(error).rstrip('.')}.")
@@ -240,9 +240,9 @@ def import_labels(
     return Imported(len(saved), missing, counts, at_random, used, by, [*table.notices, *notices])
 
 
-def _judgement(scheme: Scheme, cell: Any) -> dict[str, Any]:
+def _judgement(scheme: Scheme, cell: Any, metric: Metric | None) -> dict[str, Any]:
     try:
-        return scheme.read(cell)
+        return scheme.read(cell, metric)
     except ValueError as error:
         hint = "" if scheme.scale or scheme.classes else ", or give the scale or classes that the labels use"
         raise ValueError(f"the label {as_text(cell)[:60]!r} cannot be used. {error}{hint}") from None

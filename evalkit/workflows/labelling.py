@@ -4,25 +4,30 @@ from __future__ import annotations
 
 import difflib
 import getpass
+import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import orjson
 
+from evalkit.analysis.calibration.labelled import BY_SCORE, rescaled
+from evalkit.analysis.calibration.standing import disputed_outputs
 from evalkit.analysis.findings import some
 from evalkit.datasets.cells import as_label, as_number, as_verdict
 from evalkit.errors import InputError
+from evalkit.records import Metric
 from evalkit.redaction import redact
 from evalkit.store.folder import Store
-from evalkit.store.labels import Label, label_log
+from evalkit.store.labels import Label, label_records
 from evalkit.store.results import Results
 from evalkit.store.tables import pick
 from evalkit.workflows.provenance import git
 
 DRAWS = ("random", "disagreements", "failures", "picked")
+MOST_STEPS = 10  # of a scale, so that each score has a key
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class Scheme:
         match scale:
             case None | "binary":
                 return cls()
-            case (int() | float() as low, int() | float() as high) if low < high:
+            case (int() | float() as low, int() | float() as high) if low < high and math.isfinite(high - low):
                 return cls((low, high))
         raise InputError(f"scale needs its lowest and highest score, such as (1, 5), not {scale!r}.")
 
@@ -61,19 +66,32 @@ class Scheme:
 
     @property
     def choices(self) -> list[str]:
-        """Every answer, or none for a scale too fine or too long to list."""
+        """The answers on offer. A long scale, or one from 0 to 1, is offered in round steps."""
         if not self.scale:
             return list(self.classes or ("pass", "fail"))
         low, high = self.scale
-        return [] if low % 1 or high % 1 or high - low > 10 else [str(n) for n in range(int(low), int(high) + 1)]
+        if not (low % 1 or high % 1) and high - low <= MOST_STEPS and self.scale != (0, 1):
+            return [str(n) for n in range(int(low), int(high) + 1)]
+        unit = 10.0 ** math.floor(math.log10((high - low) / MOST_STEPS))
+        step = next(unit * n for n in (1, 2, 5, 10) if (high - low) / (unit * n) < MOST_STEPS + 1e-9)
+        inside = (round(n * step, 12) for n in range(math.ceil(low / step), math.floor(high / step) + 1))
+        return [f"{value:g}" for value in sorted({low, *inside, high})]
 
-    def read(self, cell: Any) -> dict[str, Any]:
-        """A label's `kind`, `value` and `label`. A `ValueError` says what the cell should hold."""
+    def mark(self, metric: Metric | None) -> float | None:
+        """The metric's pass mark, moved to this scale."""
+        if not self.scale or not metric or metric.pass_at is None or (metric.binary and self.scale != (0, 1)):
+            return None
+        mark = rescaled(metric.pass_at, metric.scale, self.scale)
+        return mark if self.scale[0] <= mark <= self.scale[1] else None
+
+    def read(self, cell: Any, metric: Metric | None = None) -> dict[str, Any]:
+        """A label's `kind`, `value` and `label`, and more for a score. A `ValueError` says what the cell should hold."""
         if self.scale:
-            value = as_number(cell)
+            value, mark = as_number(cell), self.mark(metric)
             if value is None or not self.scale[0] <= value <= self.scale[1]:
                 raise ValueError(f"It is outside the scale, {self}")
-            return {"kind": "scale", "value": value, "label": f"{value:g}"}
+            passed = None if mark is None else value <= mark if metric and metric.lower_is_better else value >= mark
+            return {"kind": "scale", "value": value, "label": f"{value:g}", "scale": self.scale, "passed": passed}
         for name in self.classes:
             if name.casefold() == (as_label(cell) or "").casefold():
                 return {"kind": "class", "value": None, "label": name}
@@ -112,7 +130,7 @@ def check_metric(store: Store, results: Results, metric: str) -> None:
         raise InputError("Name the metric that the labels are for, such as 'correctness'.")
     names = {name.casefold(): name for name in results.info.metrics}
     close = difflib.get_close_matches(metric.casefold(), names, n=1, cutoff=0.85)
-    if close and metric not in results.info.metrics and all(label.metric != metric for label in label_log(store)):
+    if close and metric not in results.info.metrics and all(x["metric"] != metric for x in label_records(store)):
         raise InputError(
             f"The run has no metric {metric!r}. Did you mean {names[close[0]]!r}? "
             "For a metric of your own, choose a name that is less like it."
@@ -130,44 +148,53 @@ def draw(store: Store, results: Results, metric: str, queue: Any, n: int | None)
         raise InputError(f"n is how many outputs to label, such as 50, not {n!r}.")
     if isinstance(queue, str) and queue not in DRAWS[:3]:
         raise InputError(f"There is no queue {queue!r}. Give {', '.join(DRAWS[:3])}, a DataFrame or a list of ids.")
-    drawn, pool = queue if isinstance(queue, str) else "picked", answers(results)
-    if drawn == "failures":
+    pool = answers(results)
+    if not isinstance(queue, str):
+        # A calibration's table of disagreements says what it is, and is no neutral choice of cases.
+        says = set(queue["drawn"]) if "drawn" in getattr(queue, "columns", ()) else set()
+        return next((name for name in BY_SCORE if says == {name}), "picked"), _picked(results, queue, pool)[:n]
+    if queue == "failures":
         own = metric in results.info.metrics and results.info.metrics[metric].pass_at is not None
         table = results.scores if own else results.outputs
         marks = pick(table, "case_id", "trial", "passed", "metric" if own else "status")
         failed = {(case_id, trial) for case_id, trial, ok, name in marks if ok is False and name in (metric, "ok")}
         pool = [answer for answer in pool if answer[:2] in failed]
-    firsts = {answer.case_id: answer for answer in reversed(pool)}  # the case is the unit of a sample
-    if drawn == "picked":
-        chosen = _picked(results, queue, pool, firsts)
-    elif drawn == "disagreements":
-        from evalkit.analysis.calibration.standing import disagreeing_cases
+    elif queue == "disagreements":
+        scores = pick(results.scores, "case_id", "trial", "metric", "details")
+        split = {(i, trial) for i, trial, name, details in scores if name == metric and _panel_split(details)}
+        disputed = disputed_outputs(store, results, metric)
+        return queue, _distinct(a for a in pool if a[:2] in split or (a.case_id, *a[2:]) in disputed)[:n]
+    # Each run has its own order: cases that were read, and fixed, after the last run are no fair sample of this.
+    firsts = _firsts(pool)
+    return queue, [firsts[case_id] for case_id in shuffled(list(firsts), results.info.outputs_id)[:n]]
 
-        scores = pick(results.scores, "case_id", "metric", "details")
-        split = [case_id for case_id, name, details in scores if name == metric and _panel_split(details)]
-        ids = dict.fromkeys([*disagreeing_cases(store, results, metric), *split])
-        chosen = [firsts[case_id] for case_id in ids if case_id in firsts]
-    else:
-        # Each run has its own order: cases that were read, and fixed, after the last run are no fair sample of this.
-        chosen = [firsts[case_id] for case_id in shuffled(list(firsts), results.info.outputs_id)]
-    return drawn, chosen[:n]
+
+def _firsts(pool: list[Answer]) -> dict[str, Answer]:
+    """The case is the unit of a sample."""
+    return {answer.case_id: answer for answer in reversed(pool)}
+
+
+def _distinct(found: Iterable[Answer | None]) -> list[Answer]:
+    """Trials that gave the same answer share one label."""
+    return list({(answer.case_id, answer.output_hash): answer for answer in found if answer}.values())
 
 
 def _panel_split(details: str | None) -> bool:
     return isinstance(found := orjson.loads(details or "{}"), dict) and found.get("disagree") is True
 
 
-def _picked(results: Results, queue: Any, pool: list[Answer], firsts: dict[str, Answer]) -> list[Answer]:
-    ids, trials = queue, None
+def _picked(results: Results, queue: Any, pool: list[Answer]) -> list[Answer]:
+    ids, frame = queue, {}
     if hasattr(queue, "columns"):
         frame = queue if {"case_id", "id"} & set(queue.columns) else queue.reset_index()
-        ids, trials = frame.get("case_id", frame.get("id")), frame.get("trial")
+        ids = frame.get("case_id", frame.get("id"))
     if not hasattr(ids, "__iter__"):
         raise InputError("A queue needs case ids: a list, or a DataFrame with a case_id column, such as run.outputs.")
     ids, known = [as_label(case_id) or "" for case_id in ids], set(results.case_table.column("case_id").to_pylist())
     if unknown := [case_id for case_id in ids if case_id not in known]:
         raise InputError(f"The queue has ids that the run lacks: {some(unknown)}. Filter this run's own outputs.")
-    by_trial = {answer[:2]: answer for answer in pool}
-    found = map(firsts.get, ids) if trials is None else map(by_trial.get, zip(ids, trials, strict=True))
-    # Trials that gave the same answer share one label.
-    return list({(answer.case_id, answer.output_hash): answer for answer in found if answer}.values())
+    for column in ("trial", "output_hash"):  # either says which of a case's outputs is meant
+        if column in frame:
+            by_column = {(answer.case_id, getattr(answer, column)): answer for answer in pool}
+            return _distinct(map(by_column.get, zip(ids, frame[column], strict=True)))
+    return _distinct(map(_firsts(pool).get, ids))

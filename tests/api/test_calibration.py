@@ -12,7 +12,7 @@ import pytest
 from pytest import approx
 
 import evalkit as ek
-from evalkit.analysis.calibration.standing import disagreeing_cases
+from evalkit.analysis.calibration.standing import disputed_outputs
 from evalkit.store.labels import read_labels, save_labels
 from tests.support.calibrating import HANNA, four_places
 from tests.support.provider import Provider
@@ -110,7 +110,7 @@ def test_hanna_from_three_annotators(public_data):
 def test_nq301_corrected_interval_holds_the_peoples_rate(public_data, judge, its_rate):
     """The first draws go through `calibrate`; all 1,000 through the figures that it computes `corrected` from."""
     from evalkit.analysis.calibration.check import Check
-    from evalkit.analysis.calibration.labelled import gather, histories
+    from evalkit.analysis.calibration.labelled import gather, judgements
 
     rows = pd.read_csv(public_data / "nq301/system_outputs.csv").query("system == 'instructgpt-zeroshot'")
     run = ek.ingest(rows, name="zero", scores=[judge], columns={"id": "case_id", "input": "question"})
@@ -118,7 +118,7 @@ def test_nq301_corrected_interval_holds_the_peoples_rate(public_data, judge, its
     ek.add_labels(run, labels, metric=judge, annotator="people", random=True)
     whole = ek.calibrate(run, judge).corrected
     assert [whole.uncorrected, whole.value] == four_places([its_rate, 0.7110])
-    history, random, held = list(histories(run.store)[judge].items()), np.random.default_rng(0), 0
+    history, random, held = list(judgements(run.store)[judge].items()), np.random.default_rng(0), 0
     for draw in range(1000):
         drawn = random.choice(len(rows), 100, replace=False)
         sample = gather(run.store, run.results, run.info.metrics[judge], judge, dict(history[i] for i in drawn), [])
@@ -155,7 +155,7 @@ def test_labels_chosen_by_the_judges_score_do_not_move_the_verdict():
     run = recorded_run(lambda i: good(i) or i % 12 == 0)
     add(run, range(60), random=True)
     before = ek.calibrate(run)
-    assert before.disagreements.id.tolist() == disagreeing_cases(run.store, run.results, "correctness")
+    assert set(before.disagreements.id) == {key[0] for key in disputed_outputs(run.store, run.results, "correctness")}
     add_from("failures", run, [i for i in range(60, N) if i % 6 == 1], lambda i: True)
     add_from("disagreements", run, range(0, 60, 12), lambda i: True)
     add(run, range(100, 103), lambda i: not good(i))

@@ -127,7 +127,7 @@ def test_disagreements_are_with_people_or_within_a_panel(judged):
         ({"n": 0}, "n is how many"),
         ({"queue": ["c99"]}, "c99"),
         ({"queue": "worst"}, "no queue"),
-        ({"scale": (0, 100)}, "11"),
+        ({"scale": (5, 1)}, "lowest and highest"),
     ],
 )
 def test_bad_arguments_are_named(judged, options, named):

@@ -10,28 +10,11 @@ from typing import Any
 import numpy as np
 import orjson
 
-from evalkit.analysis.calibration.concordance import (
-    CATEGORY_DRAWS,
-    MOST_RATERS,
-    UNSETTLED,
-    VERDICTS,
-    Among,
-    Figures,
-    Judged,
-    Pairs,
-    among,
-    by_category,
-    consensus,
-    figures,
-    passes,
-    rounded,
-    sentence,
-    table_figures,
-    tabulate,
-)
-from evalkit.analysis.calibration.labelled import BY_SCORE, Sample
+from evalkit.analysis.calibration import concordance as core
+from evalkit.analysis.calibration.concordance import UNSETTLED, VERDICTS, Among, Figures, Judged, Pairs, passes
+from evalkit.analysis.calibration.labelled import BY_SCORE, Sample, rescaled, same_scale
 from evalkit.analysis.calibration.standing import Corrected
-from evalkit.analysis.findings import count
+from evalkit.analysis.findings import count, some
 from evalkit.datasets.cells import as_verdict
 from evalkit.stats.agreement import labels_needed
 from evalkit.stats.correction import MIN_LABELS, corrected_rate
@@ -59,7 +42,7 @@ class Check:
         if not np.isnan(self.numbers).all():
             scores = np.array([*_middles(self.numbers, self.of_item, len(self.items)), self.scores])
         if not self.classes and scores is not None:
-            people, judge = rounded(scores[[0, 2]], self.metric.scale)
+            people, judge = core.rounded(scores[[0, 2]], self.metric.scale)
             self.latest = people
         self.pairs = Pairs(people, judge, self.classes, scores)
         readable = np.bincount(self.of_item, ~np.isnan(self.voted), len(self.items)) > 0
@@ -67,6 +50,7 @@ class Check:
         self.fair = np.array([item.fair for item in self.items], dtype=bool)
         self.tuned = np.array([item.key[0] in sample.tuned for item in self.items], dtype=bool)
         self.usable = ~np.isnan(judge) & readable & ~self.tuned
+        self.unclear = ~np.isnan(judge) & ~readable & ~self.tuned & self.fair  # such as the class "partly"
         self.sampled = self.usable & self.fair
         if self.sampled.sum() < MIN_LABELS:  # picked labels then give the figures, but no verdict of their own
             self.sampled = self.usable & (self.fair | ~self._by_score)
@@ -85,20 +69,26 @@ class Check:
         by_item = [item.votes(second_looks) for item in self.items]
         votes = [vote for given in by_item for vote in given]
         of_item = np.repeat(np.arange(len(by_item)), [len(given) for given in by_item]).astype(int)
-        values = _floats(as_verdict(vote["label"]) if vote["value"] is None else vote["value"] for vote in votes)
-        on_scale = np.array([vote["kind"] == "scale" for vote in votes], dtype=bool)
-        numbers = np.where(on_scale, values, np.nan)
-        if not on_scale.any():
-            return votes, of_item, values if self.classes else numbers, numbers
-        voted = passes(numbers, self._marks[of_item], self.metric.lower_is_better) if self.classes else numbers.copy()
-        if self.metric.binary:  # it has no scale to read other numbers by
-            voted, numbers = voted if np.isin(numbers[on_scale], (0, 1)).all() else voted * np.nan, numbers * np.nan
-        for run_id, asked in self.sample.asked.items():
-            if asked.scale and asked.scale != self.metric.scale:  # a score on an earlier scale is only a pass or a fail
-                theirs = on_scale & np.array([vote["run_id"] == run_id for vote in votes])
-                voted[theirs] = passes(values[theirs], asked.pass_at if self.classes else None, asked.lower_is_better)
-                numbers[theirs] = np.nan
-        return votes, of_item, np.where(on_scale, voted, values if self.classes else np.nan), numbers
+        verdicts = _floats(map(self._verdict, votes))
+        numbers = _floats(self._number(vote) if vote["kind"] == "scale" else None for vote in votes)
+        if self.classes and not np.isnan(numbers).all():
+            by_mark = passes(numbers, self._marks[of_item], self.metric.lower_is_better)
+            verdicts = np.where(np.isnan(verdicts), by_mark, verdicts)
+        return votes, of_item, verdicts if self.classes else numbers, numbers
+
+    def _verdict(self, vote: Row) -> float | None:
+        """A label's own pass or fail. A score on the judge's scale has none, as it follows the judge's pass mark."""
+        if vote["kind"] != "scale":
+            return as_verdict(vote["label"]) if vote["value"] is None else vote["value"]
+        follows = not self.metric.binary and same_scale(vote["scale"], self.metric.scale)
+        return None if follows else vote["passed"]
+
+    def _number(self, vote: Row) -> float | None:
+        """A person's score on the judge's scale, if the two can be set side by side."""
+        (low, high), mark = vote["scale"], self.metric.pass_at
+        if self.metric.binary or (not self.metric.scale and mark is not None and not low <= mark <= high):
+            return None
+        return rescaled(vote["value"], vote["scale"], self.metric.scale)
 
     @cached_property
     def _marks(self) -> np.ndarray:
@@ -113,7 +103,7 @@ class Check:
         if second_looks and any(len(item.labels) > 1 for item in self.items):
             _, of_item, voted, _ = self._read_votes(second_looks=True)
         known = ~np.isnan(voted)
-        return consensus(voted[known], of_item[known], len(self.items))
+        return core.consensus(voted[known], of_item[known], len(self.items))
 
     def column(self, name: str, rows: Iterable[int] | None = None) -> list[Any]:
         """A column of the items' outputs, from whichever run each is in."""
@@ -124,30 +114,50 @@ class Check:
         columns = {key: source.outputs.column(name).to_pylist() for key, source in sources.items()}
         return [columns[id(item.source)][item.row] for item in items]
 
-    def judged(self, brief: bool = False) -> Judged:
-        pairs = self.pairs.take(self.sampled)  # a tie has no verdict, but its scores count
-        found = figures(replace(pairs, scores=None) if brief else pairs, self.metric.scale)
-        picked, ties = int((self.counted & ~self.fair).sum()), pairs.judge[np.isnan(pairs.people)]
-        if picked and not self._holds_for_the_rest(found):
-            doubt = (
+    def unclear_labels(self) -> str:
+        """The labels that are neither a pass, a fail nor a score that the judge's can be set against."""
+        return some(
+            sorted({vote["label"] for row in np.flatnonzero(self.unreadable) for vote in self.items[row].votes()})
+        )
+
+    def _doubt(self, found: Figures) -> str | None:
+        """Why these figures cannot settle the verdict, whatever their interval."""
+        if (picked := int((self.counted & ~self.fair).sum())) and not self._holds_for_the_rest(found):
+            return (
                 f"{picked:,} of them were not drawn at random, so they may not be typical. Label about 50 drawn at "
                 "random or, if these were, add them again with random=True"
             )
-        elif len(ties) and found.verdict == "trusted" and not _holds_with_ties(found, ties):
-            doubt = f"that leaves out {len(ties):,} hard ones on which the annotators split. Have a third settle those"
-        else:
-            doubt = None
-        if doubt:
+        if found.verdict != "trusted" or not found.binary:
+            return None
+        # What people could not settle is the hard part, and leaving it out flatters a judge.
+        ties, unclear = (self._by_verdict(rows) for rows in (self.sampled & self.tied, self.unclear))
+        table = np.array(found.table) + ties / 2  # each as half a pass and half a fail
+        if ties.any() and core.table_figures(table, found.classes).verdict != "trusted":
+            return f"that leaves out {ties.sum():,} hard ones on which the annotators split. Have a third settle those"
+        if unclear.any() and core.table_figures(table + np.diag(unclear)[::-1], found.classes).verdict != "trusted":
+            return f"that leaves out {unclear.sum():,} labelled {self.unclear_labels()}. Label those as pass or fail"
+        return None
+
+    def _by_verdict(self, rows: np.ndarray) -> np.ndarray:
+        """How many of these the judge passed, and how many it failed."""
+        return np.array([(self.pairs.judge[rows] == verdict).sum() for verdict in (1, 0)])
+
+    def judged(self, brief: bool = False) -> Judged:
+        pairs = self.pairs.take(self.sampled)  # a tie has no verdict, but its scores count
+        found = core.figures(replace(pairs, scores=None) if brief else pairs, self.metric.scale)
+        if doubt := self._doubt(found):
             found.verdict, needed = UNSETTLED, None
             seen = f"{found.agreement:.0%} of {count(found.n, 'item')}"
             words = f"Not enough labels: it agrees with the labels on {seen}, but {doubt}."
         else:
             needed = labels_needed(found.table) if found.n else None
-            words = sentence(found, needed)
+            words = core.sentence(found, needed)
         if brief:
             return Judged(found, words, needed)
         names = self.column("category", np.flatnonzero(self.sampled).tolist())
-        parts = by_category(names, lambda rows: figures(pairs.take(rows), self.metric.scale, CATEGORY_DRAWS))
+        parts = core.by_category(
+            names, lambda rows: core.figures(pairs.take(rows), self.metric.scale, core.CATEGORY_DRAWS)
+        )
         for part in parts.values() if doubt else ():
             part.verdict = UNSETTLED
         return Judged(found, words, needed, self._notes(), parts, self.people())
@@ -157,11 +167,11 @@ class Check:
         if not found.binary or found.verdict == UNSETTLED:
             return False
         here = self._here & self.counted
-        table, _ = tabulate(self.pairs.people[here], self.pairs.judge[here], VERDICTS)
+        table, _ = core.tabulate(self.pairs.people[here], self.pairs.judge[here], VERDICTS)
         verdicts = [grade[1] for rows in self.sample.here.values() if (grade := self.sample.grades[rows[0]])]
         rest = np.diag(np.maximum(0, [verdicts.count(True), verdicts.count(False)] - table.sum(axis=0)))
         extreme = table + (rest[::-1] if found.verdict == "trusted" else rest)
-        return bool(verdicts) and table_figures(extreme, found.classes).verdict == found.verdict
+        return bool(verdicts) and core.table_figures(extreme, found.classes).verdict == found.verdict
 
     def _notes(self) -> list[str]:
         left = ~self.counted
@@ -178,6 +188,8 @@ class Check:
             parts += [f"{n:,} that {reason}"] if (n := int((left & rows).sum())) else []
             left = left & ~rows
         notes = [f"Labelled outputs left out: {'; '.join(parts)}."] if parts else []
+        if self.unclear.any():
+            notes.append(f"A corrected pass rate needs a pass or a fail in place of {self.unclear_labels()}.")
         if changed := int((self.counted & (self.latest != self.pairs.people)).sum()):
             notes.append(
                 f"A second look changed {count(changed, 'label')}. The figures keep the first: looking again only "
@@ -201,6 +213,8 @@ class Check:
         else:
             drawn = (any(x["drawn"] == "random" and x["run_id"] in ids for x in item.labels) for item in self.items)
             weights = _floats(drawn) * self._here
+        if weights[self.unclear].any():  # the rest would be no random sample
+            return None
         weights *= self.usable
         if (n := int(np.count_nonzero(weights))) < MIN_LABELS:
             return None
@@ -224,7 +238,7 @@ class Check:
         if len(self.votes) == len(self.items):
             return None
         names, rater, sizes = np.unique([v["annotator"] for v in self.votes], return_inverse=True, return_counts=True)
-        grids = {str(names[place]): rater == place for place in sorted(np.argsort(-sizes)[:MOST_RATERS])}
+        grids = {str(names[place]): rater == place for place in sorted(np.argsort(-sizes)[: core.MOST_RATERS])}
         left_out = ~self.sampled
 
         def spread(values: np.ndarray) -> dict[str, np.ndarray]:
@@ -235,7 +249,7 @@ class Check:
             return raters
 
         scores = None if self.pairs.scores is None else np.array(list(spread(self.numbers).values()))
-        return among(spread(self.voted), self.classes, scores)
+        return core.among(spread(self.voted), self.classes, scores)
 
     def disagreeing(self) -> np.ndarray:
         """The items on which the judge and the people's latest word differ, however they were drawn."""
@@ -261,12 +275,6 @@ class Check:
 
     def _shown(self, value: float) -> str | None:
         return None if np.isnan(value) else VERDICTS[int(value)] if self.classes else f"{value:g}"
-
-
-def _holds_with_ties(found: Figures, verdicts: np.ndarray) -> bool:
-    """Ties are the hard items, and leaving them out flatters a judge. Here each is half a pass and half a fail."""
-    halves = np.array([(verdicts == 1).sum(), (verdicts == 0).sum()]) / 2
-    return table_figures(np.array(found.table) + halves, found.classes).verdict == found.verdict
 
 
 def _middles(numbers: np.ndarray, of_item: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:

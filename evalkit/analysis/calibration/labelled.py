@@ -7,13 +7,14 @@ of its run was labelled. Only fair labels say how good a judge is.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any
 
 from evalkit.records import Metric
 from evalkit.store.folder import Store
+from evalkit.store.labels import label_records
 from evalkit.store.results import Results
 from evalkit.store.tables import Row, pick
 
@@ -47,8 +48,15 @@ class Item:
         """Each annotator's last label. Looking again only where the judge objects flatters it, so that is apart."""
         if len(self.labels) == 1:
             return self.labels
-        blind = [label for label in self.labels if second_looks or label["drawn"] not in BY_SCORE]
-        return {label["annotator"]: label for label in blind or self.labels}.values()
+        if second_looks:
+            return {label["annotator"]: label for label in self.labels}.values()
+        drew = {label["annotator"] for label in self.labels if label["drawn"] == "random"}
+        first = (
+            label
+            for label in self.labels
+            if label["drawn"] == "random" or (label["drawn"] == "picked" and label["annotator"] not in drew)
+        )
+        return {label["annotator"]: label for label in first}.values() or self.votes(second_looks=True)
 
 
 @dataclass
@@ -64,27 +72,38 @@ class Sample:
     census: Collection[Key]  # the run's outputs, if all of them were labelled
     people_mark: float | None  # what a person's score must reach to be a pass
     tuned: set[str] = field(default_factory=set)  # cases that shaped the judge, on which it is never scored
-    asked: dict[str, Metric] = field(default_factory=dict)  # by run, the metric as people saw it when they labelled
     stored: dict[Key, Grade] = field(default_factory=dict)  # by earlier checks
     checked: bool = False
     unchecked: bool = False  # the judge may be newer than its labels, and was never checked against them
 
 
-def histories(store: Store) -> dict[str, History]:
+def same_scale(one: Sequence[float] | None, other: Sequence[float] | None) -> bool:
+    """Whether a score means the same on both, as far as is known. 4 of 5 does, whether a scale starts at 0 or at 1."""
+    if not one or not other:
+        return True
+    return one[1] == other[1] and (one[0] == other[0] or {one[0], other[0]} == {0, 1})
+
+
+def rescaled(value: float, one: Sequence[float] | None, other: Sequence[float] | None) -> float:
+    """A score on `one` scale, at the same place on the `other`."""
+    if not one or not other or same_scale(one, other):
+        return value
+    return round(other[0] + (value - one[0]) / (one[1] - one[0]) * (other[1] - other[0]), 9)
+
+
+def judgements(store: Store) -> dict[str, History]:
     """Every judgement that was not taken back, by metric and output. A replaced one still says how it was drawn."""
     found: dict[str, History] = defaultdict(dict)
-    for label in store.log("labels"):
-        if label["other_hash"] is not None:  # a preference between two outputs
+    for label in label_records(store):
+        if label["undone"] or label["other_hash"] is not None:  # the latter is a preference between two outputs
             continue
-        history, key = found[label["metric"]], _key(label)
-        if not label["undone"]:
-            history.setdefault(key, []).append(label)
-        elif left := [other for other in history.pop(key, ()) if other["annotator"] != label["annotator"]]:
-            history[key] = left
-    for remark in store.log("notes") if found else ():
-        for label in found[remark["metric"]].get(_key(remark), ()):
-            if label["annotator"] == remark["annotator"] and label["at"] <= remark["at"]:
-                label["note"] = remark["note"]
+        history = found[label["metric"]]
+        if label["kind"] != "note":
+            history.setdefault(_key(label), []).append(label)
+            continue
+        for earlier in history.get(_key(label), ()):
+            if earlier["annotator"] == label["annotator"]:
+                earlier["note"] = label["note"]
     return {metric: history for metric, history in found.items() if history}
 
 
@@ -129,45 +148,51 @@ def _census(results: Results, history: History, rows: dict[Key, list[int]], grad
     return firsts if labelled(firsts) else ()
 
 
+def _drawn_at_random(labels: list[Row]) -> bool:
+    return labels[0]["drawn"] == "random" or any(label["drawn"] == "random" for label in labels[1:])
+
+
+def _labelled_runs(store: Store, results: Results, history: History, here: Collection[Key]) -> Iterator[Results]:
+    """The other runs in which people labelled an output that this run gave too, or any output of its suite."""
+    own, suite = results.info.id, results.info.suite
+    ids = {
+        label["run_id"]
+        for key, given in history.items()
+        for label in given
+        if label["run_id"] != own and (label["suite"] == suite or key in here)
+    }
+    return (store.read(store.info(entry)) for entry in (store.entries() if ids else ()) if entry.id in ids)
+
+
 def gather(store: Store, results: Results, metric: Metric, labels: str, history: History, checks: list[Row]) -> Sample:
     """`metric` need not be the run's own: a judge that has graded nothing yet gets items with no grade."""
     info, here = results.info, output_rows(results)
     is_own = info.metrics.get(metric.name) == metric
     grades: list[Grade | None] = grades_of(results, metric.name) if is_own else [None] * results.outputs.num_rows
-    census, items, elsewhere = _census(results, history, here, grades if is_own else None), {}, set()
+    census, items = _census(results, history, here, grades if is_own else None), {}
     for key, given in history.items():
-        fair = given[0]["drawn"] == "random" or any(label["drawn"] == "random" for label in given[1:])
         if rows := here.get(key):
-            grade = grades[rows[0]] or _first(grades, rows)
-            items[key] = Item(key, given, results, rows[0], grade, fair or key in census)
-        for label in given:
-            if label["run_id"] != info.id and (rows or label["suite"] == info.suite):
-                elsewhere.add(label["run_id"])
+            fair = census is here or key in census or _drawn_at_random(given)
+            items[key] = Item(key, given, results, rows[0], grades[rows[0]] or _first(grades, rows), fair)
 
     judged_before = {info.id}  # runs whose labels were given after this judge had been made
-    asked = {info.id: info.metrics.get(labels)}
-    for entry in store.entries() if elsewhere else ():
-        if entry.id not in elsewhere:
-            continue
-        other = store.read(store.info(entry))
+    for other in _labelled_runs(store, results, history, here):
         theirs = grades_of(other, metric.name) if same_judge(other, metric) else None
-        judged_before |= {entry.id} if theirs else set()
-        asked[entry.id] = other.info.metrics.get(labels)
+        if theirs:
+            judged_before.add(other.info.id)
         there = output_rows(other)
         whole = _census(other, history, there, theirs)
-        for key in there.keys() & history.keys():
-            # A column of scores names no judge, so it says nothing about another run's outputs.
-            if key not in items and (metric.source == "recorded" or other.info.suite != info.suite):
-                continue
+        for key in (key for key in there if key in history):
             item, grade = items.get(key), _first(theirs, there[key]) if theirs else None
+            # A column of scores names no judge, so it says nothing about another run's outputs.
+            if item is None and (metric.source == "recorded" or other.info.suite != info.suite):
+                continue
             if item is None or (grade and not item.grade):
-                fair = bool(item and item.fair) or any(label["drawn"] == "random" for label in history[key])
+                fair = item.fair if item else _drawn_at_random(history[key])
                 item = items[key] = Item(key, history[key], other, there[key][0], grade, fair)
             item.fair |= key in whole
 
-    ordered = [items[key] for key in history if key in items] if elsewhere else list(items.values())
-    sample = Sample(results, metric, labels, ordered, here, grades, census, metric.pass_at)
-    sample.asked = {run_id: seen for run_id, seen in asked.items() if seen}
+    sample = Sample(results, metric, labels, list(items.values()), here, grades, census, metric.pass_at)
     recall(sample, checks)
     if metric.source == "model" and not sample.checked:
         made = info.created_at.isoformat(timespec="microseconds")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from evalkit.analysis.calibration.labelled import CHECKS, gather, histories, labels_name
+from evalkit.analysis.calibration.labelled import CHECKS, Key, gather, judgements, labels_name
 from evalkit.analysis.findings import count
 from evalkit.datasets.loading import collector_paused
 from evalkit.records import Metric
@@ -49,7 +49,7 @@ def _is_judge(metric: Metric) -> bool:
 def judge_standings(store: Store, results: Results, *, labelled_too: bool = False) -> list[Standing]:
     """One for each model judge's metric and, with `labelled_too`, for any other metric that people have labelled."""
     metrics = [metric for metric in results.info.metrics.values() if labelled_too or _is_judge(metric)]
-    labels = histories(store) if metrics else {}
+    labels = judgements(store) if metrics else {}
     checks = store.log(CHECKS) if labels else []
     standings = []
     for metric in metrics:
@@ -74,14 +74,13 @@ def judge_standings(store: Store, results: Results, *, labelled_too: bool = Fals
     return standings
 
 
-def disagreeing_cases(store: Store, results: Results, metric: str) -> list[str]:
-    """The run's cases, in its order, on whose output the judge and people disagree, or people split evenly."""
-    labels, checks = histories(store), store.log(CHECKS)
+def disputed_outputs(store: Store, results: Results, metric: str) -> set[Key]:
+    """The outputs on which the judge and people disagree, or people split evenly."""
+    labels, checks = judgements(store), store.log(CHECKS)
     name = labels_name(results, metric, labels, checks)
     if metric not in results.info.metrics or not (history := labels.get(name)):
-        return []
+        return set()
     from evalkit.analysis.calibration.check import Check
 
     check = Check(gather(store, results, results.info.metrics[metric], name, history, checks))
-    disputed = {check.items[row].key for row in (*check.disagreeing(), *check.tied.nonzero()[0])}
-    return list(dict.fromkeys(key[0] for key in check.sample.here if key in disputed))
+    return {check.items[row].key for row in (*check.disagreeing(), *check.tied.nonzero()[0])}

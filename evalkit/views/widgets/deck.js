@@ -10,8 +10,10 @@ const isDone = (slots) => "label" in slots || ("left" in slots && "right" in slo
 function choicesOf({ kind, choices }) {
   if (kind === "preference") return [["left", "1", "Left is better"], ["tie", "2", "Tie"], ["right", "3", "Right is better"]];
   if (kind === "verdict") return [["pass", "p", "Pass"], ["fail", "f", "Fail"]];
-  const byValue = kind === "scale" && choices.every((choice) => choice >= 0 && choice <= 10);
-  return choices.map((choice, place) => [choice, "0123456789xabdfhilmopqwyz"[byValue ? choice : place + 1], choice]);
+  // A whole score up to 10 is its own key. Steps count from 0, so that 7 gives 0.7 or 70.
+  const byValue = kind === "scale" && choices.every((choice) => /^(\d|10)$/.test(choice));
+  const first = kind === "scale" ? 0 : 1;
+  return choices.map((choice, place) => [choice, "0123456789xabdfhilmopqwyz"[byValue ? choice : first + place], choice]);
 }
 
 function render({ model, el }) {

@@ -24,7 +24,7 @@ from evalkit.errors import EvalkitError
 from evalkit.records import digest
 from evalkit.redaction import redact
 from evalkit.store.folder import Store
-from evalkit.store.labels import Label, histories, label_log, read_labels, save_labels, standing, undoing
+from evalkit.store.labels import Label, label_log, read_labels, save_labels, standing, subject_of, undoing
 from evalkit.store.results import Results
 from evalkit.store.tables import Row
 from evalkit.views.blocks import Block, Table, clip
@@ -158,11 +158,8 @@ class Deck(TableWithoutKernel, anywidget.AnyWidget):
         return self._ordered[1]
 
     def _history(self, subject: Label) -> list[Label]:
-        def about(label: Label) -> tuple[Any, ...]:
-            return label.input_hash, label.output_hash, label.other_hash, label.metric
-
-        same = (label for label in self._mine.get(subject.case_id, ()) if about(label) == about(subject))
-        return next(iter(histories(same)), [])
+        mine = self._mine.get(subject.case_id, ())
+        return [label for label in mine if not label.undone and subject_of(label) == subject_of(subject)]
 
     def _marks(self, key: Key, view: View) -> Json:
         """What this annotator has said of a card."""
@@ -214,25 +211,27 @@ class Deck(TableWithoutKernel, anywidget.AnyWidget):
 
     def _apply(self, action: Json) -> None:
         key, view = tuple(action["key"]), action["view"]
-        mine = self._mine[key[0]]
         if "undo" in action:
             # Read afresh, since another widget may have labelled the same output meanwhile.
-            mine[:] = [x for x in label_log(self._store) if (x.case_id, x.annotator) == (key[0], self.annotator)]
-            labels = undoing(mine, action["undo"])
-        elif any(label.action == action["id"] for label in mine):
+            save_labels(self._store, undoing(self._read_mine(key[0]), action["undo"]))
+            self._mine[key[0]] = self._read_mine(key[0])
             return
-        else:
-            subjects = self._subjects(key, view)
-            first = next(iter(subjects))
-            slot = action.get("slot", first)
-            fields = self._judgement(key, slot, action) if "slot" in action else {}
-            if action.get("swayed") and any(label.drawn == "random" for label in self._history(subjects[slot])):
-                fields["drawn"] = "disagreements"  # changed after seeing the score: a second look, and no blind one
-            if slot == first:
-                fields |= {"note": redact(action["note"].strip()) or None, "tags": as_tags(action["tags"])}
-            labels = [replace(subjects[slot], action=action["id"], **fields)]
-        save_labels(self._store, labels)
-        mine += labels
+        if any(label.action == action["id"] for label in self._mine[key[0]]):
+            return
+        subjects = self._subjects(key, view)
+        first = next(iter(subjects))
+        slot = action.get("slot", first)
+        fields = self._judgement(key, slot, action) if "slot" in action else {}
+        if action.get("swayed") and any(label.drawn == "random" for label in self._history(subjects[slot])):
+            fields["drawn"] = "disagreements"  # changed after seeing the score: a second look, and no blind one
+        if slot == first:
+            fields |= {"note": redact(action["note"].strip()) or None, "tags": as_tags(action["tags"])}
+        label = replace(subjects[slot], action=action["id"], **fields)
+        save_labels(self._store, [label])
+        self._mine[key[0]].append(label)
+
+    def _read_mine(self, case_id: str) -> list[Label]:
+        return [x for x in label_log(self._store) if (x.case_id, x.annotator) == (case_id, self.annotator)]
 
     def _save(self, actions: list[Json]) -> Json:
         """In order, and no further than the first that fails."""
@@ -267,13 +266,11 @@ class Deck(TableWithoutKernel, anywidget.AnyWidget):
         """Every annotator's standing labels and notes on the cases that the widget opened with."""
         import pandas as pd
 
-        ids = {label.case_id for label in label_log(self._store)}
-        fields = ("case_id", "input_hash", "output_hash", "other_hash", "metric")
-        subjects = (
-            s for key in self._keys(self._view) if key[0] in ids for s in self._subjects(key, self._view).values()
-        )
-        wanted = set(map(attrgetter(*fields), subjects))
-        found = [label for label in read_labels(self._store, notes=True) if attrgetter(*fields)(label) in wanted]
+        labels = read_labels(self._store, notes=True)
+        ids = {label.case_id for label in labels}
+        keys = (key for key in self._keys(self._view) if key[0] in ids)
+        wanted = {subject_of(blank) for key in keys for blank in self._subjects(key, self._view).values()}
+        found = [label for label in labels if subject_of(label) in wanted]
         names = ["case_id", "metric", "annotator", "label", "value", "note", "tags", "drawn", "output_hash", "at"]
         return pd.DataFrame(map(attrgetter(*names), found), columns=names)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+from evalkit.analysis.calibration.labelled import same_scale
 from evalkit.analysis.findings import count
 from evalkit.analysis.scoreboard import NO_CATEGORY
 from evalkit.datasets.cells import unpack
@@ -71,7 +72,7 @@ class OneOutput(Deck):
         return {"label": self._blank(self._results, answer._asdict(), view["metric"] or OVERALL)} if answer else {}
 
     def _judgement(self, key: Key, slot: str, action: Json) -> Json:
-        return self._scheme.read(action["choice"])
+        return self._scheme.read(action["choice"], self._results.info.metrics.get(action["view"]["metric"]))
 
     def _answer(self, request: Json) -> Json:
         if request["type"] != "golden":
@@ -116,8 +117,9 @@ class Labeller(OneOutput):
         """A sample that passed over what was labelled for other reasons would not be random, so it asks again."""
         here = (self._drawn, self._results.info.outputs_id)
         counts = self._drawn in ("failures", "picked") or any((one.drawn, one.run_id) == here for one in history)
-        choice = standing(history).label
-        return choice if counts and choice in self._scheme.choices else None
+        last = standing(history)
+        on_offer = last.label in self._scheme.choices and same_scale(last.scale, self._scheme.scale)
+        return last.label if counts and on_offer else None
 
     def _heading(self) -> list[Block]:
         return [self._title]
