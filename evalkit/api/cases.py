@@ -11,6 +11,7 @@ from typing import Any
 from evalkit import datasets
 from evalkit.api.runs import StoreLike
 from evalkit.datasets import checks, upkeep, versions
+from evalkit.datasets.loading import collector_paused
 from evalkit.errors import InputError
 from evalkit.store.folder import Store, open_store
 from evalkit.store.results import PROVIDER_FAILURES
@@ -108,7 +109,8 @@ def load(source: Any, *, columns: Columns = None) -> Dataset:
 def check_cases(cases: Any, *, columns: Columns = None, suite: str | None = None, store: StoreLike = None) -> CaseCheck:
     """Counts per category, duplicates, missing references, edits to a frozen set, and cases that never vary."""
     dataset = load(cases, columns=columns)
-    check = checks.check(dataset)
+    with collector_paused():
+        check = checks.check(dataset)
     check.problems.extend(_unvarying(dataset, open_store(store), suite or dataset.name or "default"))
     return CaseCheck(**vars(check))
 

@@ -38,7 +38,7 @@ class Evaluation(Leaderboard):
     def write(self, folder: str | os.PathLike[str]) -> None:
         """Write each run's summary.md, junit.xml and result.json, in numbered folders if there are several runs."""
         for number, outcome in enumerate(self.outcomes, 1):
-            outcome.write(Path(folder, str(number) * (len(self.outcomes) > 1)))
+            outcome.write(Path(folder, str(number) if len(self.outcomes) > 1 else ""))
 
     def _blocks(self) -> list[Block]:
         failed = [block for outcome in self.outcomes if not outcome for block in outcome.run._blocks()]

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import date
-from difflib import SequenceMatcher
+from itertools import filterfalse
 from typing import TYPE_CHECKING, Any, Literal
 
 from evalkit.datasets.cells import as_time
 from evalkit.errors import InputError
-from evalkit.records import GRADING_FIELDS, Case, as_text, digest, is_conversation
+from evalkit.records import GRADING_FIELDS, Case, as_text, is_conversation, to_json
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 ENOUGH_CASES = 30
 ENOUGH_IN_CATEGORY = 5
 _NEIGHBOURS = 3
+_WORD = re.compile(r"\w+|[-+*/=<>](?= ?\d)")
 
 
 @dataclass(frozen=True)
@@ -67,9 +68,9 @@ def check(dataset: Dataset) -> Check:
         problems.append(Problem("warning", "no_reference", message, bare))
     alike = defaultdict(list)
     for case in dataset:
-        alike[digest([case.input, case.context])].append(case)
+        alike[to_json([case.input, case.context], sort_keys=True)].append(case)
     for group in (group for group in alike.values() if len(group) > 1):
-        differ = len({digest(case.expected) for case in group}) > 1
+        differ = len({to_json(case.expected, sort_keys=True) for case in group}) > 1
         message = "The same input with different references." if differ else "The same input: it counts more than once."
         problems.append(Problem("warning", "duplicate", message, [case.id for case in group]))
     for ids in _near_duplicates(group[0] for group in alike.values()):
@@ -82,37 +83,48 @@ def _has_reference(case: Case) -> bool:
 
 
 def _near_duplicates(cases: Iterable[Case]) -> Iterator[list[str]]:
-    """Compares each input with its neighbours in three sort orders, as comparing all pairs would take n² steps."""
-    comparable = defaultdict(list)
+    comparable: dict[Any, dict[str, list[str]]] = defaultdict(dict)
     for case in cases:
         said = case.input
         if is_conversation(said):
             said = [turn.get("content") for turn in said if turn["role"] != "system"]
-        words = re.findall(r"\w+|[-+*/=<>](?= ?\d)", as_text(said).casefold())
+        words = _WORD.findall(as_text(said).casefold())
         # Another number or another context makes another question.
-        comparable[digest([case.context, [word for word in words if not word.isalpha()]])].append((words, case.id))
+        comparable[to_json(case.context, sort_keys=True), *filterfalse(str.isalpha, words)][case.id] = words
     for texts in (texts for texts in comparable.values() if len(texts) > 1):
-        groups = {case_id: [case_id] for _, case_id in texts}
-        for order in (list, lambda words: words[::-1], sorted):
-            ranked = [(set(words), case_id) for words, case_id in sorted(texts, key=lambda text: order(text[0]))]
-            for index, (own_words, case_id) in enumerate(ranked):
-                for other_words, other_id in ranked[index + 1 : index + 1 + _NEIGHBOURS]:
-                    if groups[case_id] is not groups[other_id] and _nearly_equal(own_words, other_words):
-                        small, large = sorted((groups[case_id], groups[other_id]), key=len)
-                        large += small
-                        groups.update(dict.fromkeys(small, large))
-        yield from (sorted(ids) for case_id, ids in groups.items() if len(ids) > 1 and ids[0] == case_id)
+        groups: dict[str, list[str]] = {}
+        for pair in _close_pairs(texts):
+            small, large = sorted((groups.setdefault(case_id, [case_id]) for case_id in pair), key=len)
+            if small is not large:
+                large += small
+                groups.update(dict.fromkeys(small, large))
+        yield from sorted(sorted(ids) for case_id, ids in groups.items() if ids[0] == case_id)
+
+
+def _close_pairs(texts: dict[str, list[str]]) -> Iterator[tuple[str, str]]:
+    """Compares each text with its neighbours in three sort orders, as comparing all pairs would take n² steps."""
+    for order in (iter, reversed, sorted):
+        keys = {case_id: " ".join(order(words)) for case_id, words in texts.items()}
+        neighbours: deque[tuple[str, set[str]]] = deque(maxlen=_NEIGHBOURS)
+        for case_id in sorted(keys, key=keys.__getitem__):
+            own = set(keys[case_id].split())
+            for other_id, other in neighbours:
+                if _nearly_equal(own, other):
+                    yield case_id, other_id
+            neighbours.append((case_id, own))
 
 
 def _nearly_equal(first: set[str], second: set[str]) -> bool:
     """The same words, but for a few that are added or spelled another way. `France` for `Spain` is another case."""
     shared = len(first & second)
-    if not shared or len(first ^ second) > min(shared / 2 + 1, 10):
+    differing = len(first) + len(second) - 2 * shared
+    if not shared or differing > 10 or differing > shared / 2 + 1:
         return False
-    if first <= second or second <= first:
-        return len(first ^ second) <= shared / 4
-    matcher = SequenceMatcher(None, " ".join(sorted(first - second))[:200], " ".join(sorted(second - first))[:200])
-    return matcher.quick_ratio() >= 0.75 and matcher.ratio() >= 0.75
+    if shared in (len(first), len(second)):
+        return differing <= shared / 4
+    from rapidfuzz.fuzz import ratio
+
+    return ratio(" ".join(sorted(first - second))[:200], " ".join(sorted(second - first))[:200]) >= 75
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+def hashed_id(given: Any, context: Any) -> str:
+    return digest([given, context])[:12]
+
+
 def content(case: Case) -> dict[str, Any]:
     """A case's fields, less its id, its empty ones, and those about its upkeep."""
     fields = {name: value for name, value in case.metadata.items() if name not in UPKEEP_FIELDS}

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import json
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
 from evalkit.datasets.cells import as_verdict, plain_name
-from evalkit.datasets.loading import hashed_id
-from evalkit.datasets.tables import Table
+from evalkit.datasets.promptfoo.results import plain_rows
+from evalkit.datasets.tables import SCORES, Row, Table
 from evalkit.errors import InputError
-from evalkit.records import Score, as_text, digest, to_json
+from evalkit.records import Score, as_text
 
-Row = dict[str, Any]
 Settings = dict[str, dict[str, Any]]  # by metric, as for `scores=`
-SCORES = "__scores__"
 
 _HOLDERS = {"scores", "judge", "judge_scores", "judgment", "evaluation", "grades", "metrics", "avaliacao", "notas"}
 _VALUES = ("score", "value", "nota")
@@ -32,100 +29,14 @@ def as_plain_rows(table: Table) -> tuple[Table, Settings]:
     first = table.rows[0] if table.rows else {}
     if isinstance(results := first.get("results"), dict) and isinstance(results.get("results"), list):
         try:
-            return _promptfoo(table, results)
+            table = plain_rows(table, results)
         except (KeyError, TypeError, AttributeError) as error:
             cure = "Write it again with `promptfoo eval -o results.json`."
             raise InputError(f"{table.label} is not laid out like promptfoo's results ({error!r}). {cure}") from None
+        return table, {name: {} for row in table.rows for name in row[SCORES]}
     if any(str(name).startswith("inputs.") for name in first):
-        table, settings = _azure(table)
-    else:
-        settings = _nested_scores(table)
-    for row in table.rows if "conversation" in table.names() else ():
-        # In Azure's conversations, the last turn is the answer.
-        turns = row["conversation"].get("messages") if isinstance(row.get("conversation"), dict) else None
-        if isinstance(turns, list) and turns and isinstance(turns[-1], dict) and turns[-1].get("role") == "assistant":
-            row.setdefault("response", turns[-1].get("content"))
-            row.setdefault("retrieved", turns[-1].get("context"))
-    return table, settings
-
-
-def promptfoo_input(variables: Row) -> Any:
-    """A test's one variable, or else all of them."""
-    given = next(iter(variables.values())) if len(variables) == 1 and all(variables.values()) else variables
-    return given if isinstance(given, str) else json.loads(to_json(given), parse_float=_as_javascript)
-
-
-def promptfoo_suffix(description: Any, asserts: Any) -> str:
-    """Tells apart tests that share their variables, alike in a config and in its results."""
-
-    def tidy(entry: Row) -> Row:
-        return {k: v.strip() if isinstance(v, str) else v for k, v in entry.items() if v not in ("", None)}
-
-    written = [re.sub(r"^Row #\d+$", "", as_text(description)), asserts or []]  # promptfoo numbers a file's rows
-    return digest(json.loads(to_json(written), parse_float=_as_javascript, object_hook=tidy))[:6]
-
-
-def _as_javascript(number: str) -> float:
-    return int(value) if (value := float(number)).is_integer() else value
-
-
-def _promptfoo(table: Table, results: Row) -> tuple[Table, Settings]:
-    def tested(result: Row) -> str:
-        test = result.get("testCase") or {}
-        return promptfoo_suffix(test.get("description"), test.get("assert"))
-
-    made = sorted(results["results"], key=lambda result: (result.get("promptIdx", 0), result.get("testIdx", 0)))
-    inputs = [promptfoo_input({k: v for k, v in r["vars"].items() if not k.startswith("__")}) for r in made]
-    tests = defaultdict(set)
-    for given, result in zip(inputs, made, strict=True):
-        tests[hashed_id(given, None)].add(tested(result))
-    rows, pairs = [], dict[Any, str]()
-    trials: Counter[tuple[str, str]] = Counter()
-    for given, result in zip(inputs, made, strict=True):
-        case_id = hashed_id(given, None)
-        case_id += f"-{tested(result)}" if len(tests[case_id]) > 1 else ""  # tests may share their variables
-        test, response = result.get("testCase") or {}, result.get("response") or {}
-        provider = result["provider"].get("label") or result["provider"]["id"]
-        prompt = " ".join((result["prompt"].get("label") or result["prompt"]["raw"]).split())
-        pair = pairs.setdefault((result.get("promptIdx"), provider), f"{len(pairs) + 1}: {provider}, {prompt}")
-        trials[pair, case_id] += 1
-        usage, crashed = response.get("tokenUsage") or {}, result.get("failureReason") == 2 or response.get("error")
-        replayed = response.get("cached")  # from promptfoo's cache, so its time and cost are no call's
-        rows.append(
-            {
-                "pair": pair,
-                "id": case_id,
-                "trial": trials[pair, case_id],
-                "input": given,
-                "metadata": {**(test.get("metadata") or {}), "description": test.get("description")},
-                "output": response.get("output"),
-                "error": (result.get("error") or response.get("error") or "the provider failed") if crashed else None,
-                "model": provider,
-                "latency_ms": None if replayed or crashed else result.get("latencyMs"),
-                "cost_usd": None if replayed else response.get("cost"),
-                "input_tokens": usage.get("prompt"),
-                "output_tokens": usage.get("completion"),
-                SCORES: {} if crashed else _promptfoo_scores(result),
-            }
-        )
-    header = {"timestamp": results.get("timestamp")}
-    plain = replace(table, format="promptfoo", rows=rows, numbers=range(1, len(rows) + 1), unit="result", header=header)
-    return plain, {name: {} for row in rows for name in row[SCORES]}
-
-
-def _promptfoo_scores(result: Row) -> dict[str, Score]:
-    """`success` alone decides, as it already holds the test's weights and threshold."""
-    grading = result.get("gradingResult") or {}
-    parts = grading.get("componentResults") or []
-    if not parts:
-        return {}
-    if failed := [part for part in parts if (part.get("metadata") or {}).get("graderError")]:
-        return dict.fromkeys(("success", "score"), Score.error(as_text(failed[0].get("reason"))))
-    scores = {name: Score(value) for name, value in (result.get("namedScores") or {}).items()}
-    return {
-        "success": Score(bool(result["success"]), reason=grading.get("reason")),
-        "score": Score(result["score"]),
-    } | {f"{name}_metric" if name in ("success", "score") else name: score for name, score in scores.items()}
+        return _azure(table)
+    return table, _nested_scores(table)
 
 
 def _azure(table: Table) -> tuple[Table, Settings]:

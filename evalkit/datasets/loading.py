@@ -23,12 +23,14 @@ from evalkit.datasets.cells import (
     plain_name,
     unpack,
 )
-from evalkit.datasets.dataset import Dataset
+from evalkit.datasets.conversations import without_answers
+from evalkit.datasets.dataset import Dataset, hashed_id
 from evalkit.datasets.names import CASE_NAMES, SET_NAMES, Names, assign_roles, listed
+from evalkit.datasets.promptfoo import Promptfoo, are_tests, dataset_of, is_config
 from evalkit.datasets.tables import Table, read_table
 from evalkit.datasets.versions import apply_versions
 from evalkit.errors import InputError
-from evalkit.records import Case, as_text, digest, is_conversation
+from evalkit.records import Case, as_text, is_conversation
 
 Reader = Callable[[Any], Any]
 
@@ -37,20 +39,11 @@ def load(source: Any, *, columns: Mapping[str, str] | None = None) -> Dataset:
     """The cases of a file, a DataFrame or a list. `columns` maps fields to columns with unusual names."""
     if isinstance(source, Dataset):
         return source
-    from evalkit.datasets.promptfoo import Promptfoo, is_config  # which builds on this module
-
     with collector_paused():
         table = None if not columns and is_config(source) else read_table(source, known=(columns or {}).values())
-        if table is None or (table.path and not columns and is_promptfoo(table)):
-            return Promptfoo(Path(source).expanduser()).dataset()
+        if table is None or (table.path and not columns and are_tests(table)):
+            return dataset_of(Promptfoo(Path(source).expanduser()))
         return apply_versions(dataset_from(table, columns))
-
-
-def is_promptfoo(table: Table) -> bool:
-    """Whether the rows are promptfoo's tests."""
-    first = table.rows[0] if table.rows else {}
-    nested = isinstance(first.get("vars"), dict) and first.keys().isdisjoint(CASE_NAMES["input"])
-    return nested or any(str(name).startswith("__expected") for name in first)
 
 
 @contextmanager
@@ -66,6 +59,7 @@ def collector_paused() -> Iterator[None]:
 
 
 def dataset_from(table: Table, columns: Mapping[str, str] | None = None) -> Dataset:
+    table = without_answers(table, columns, recorded=False)
     rows = read_fields(table, roles_of(table, CASE_NAMES, columns))
     cases = with_one_spelling([make_case(fields, table, index) for index, fields in enumerate(rows)])
     seen: dict[str, int] = {}
@@ -127,9 +121,12 @@ def read_fields(table: Table, roles: dict[str, str], more: Mapping[str, Reader] 
     for index, row in enumerate(table.rows):
         fields = {}
         for column, value in row.items():
-            if value is None or (type(value) is str and (not value or value.isspace())):
-                continue
             role, read = plan[column]
+            if value is None or (type(value) is str and (not value or value.isspace())):
+                # An empty cell is a gap, while an input written as "" tests how the application takes that.
+                is_meant = role == "input" and not table.flat and not all(map(is_blank, row.values()))
+                if not is_meant:
+                    continue
             try:
                 fields[role] = read(value) if read else value
             except ValueError as error:
@@ -145,11 +142,10 @@ def _readers(table: Table, roles: dict[str, str]) -> dict[str, Reader]:
     readers |= {"expected_terms": terms, "must_not_contain": terms, "schema": unpack, "rubric": unpack}
     readers["metadata"] = lambda value: _nested_fields(unpack(value), table)
     plain = {plain_name(str(column)): role for column, role in roles.items()}
-    if table.flat or plain.get("conversation") == "input":
-        readers["input"] = _conversation
     if table.flat or plain.get("gold_answers") == "expected":
         readers["expected"] = _reference
     if table.flat:
+        readers["input"] = _conversation
         is_deepeval = "retrieval_context" in plain and "actual_output" in plain
         readers["context"] = readers["retrieved"] = _joined_passages if is_deepeval else _passages
     return readers
@@ -163,10 +159,6 @@ def _pass_mark(value: Any) -> Any:
 
 def _conversation(value: Any) -> Any:
     messages = unpack(value)
-    if isinstance(messages, dict) and is_conversation(turns := messages.get("messages", [])):
-        # Azure's conversations end with the recorded answer, and carry its context.
-        asked = turns[:-1] if turns[-1]["role"] == "assistant" else turns
-        return [{key: item for key, item in turn.items() if key != "context"} for turn in asked]
     return messages if is_conversation(messages) else value
 
 
@@ -210,10 +202,6 @@ def make_case(fields: dict[str, Any], table: Table, index: int) -> Case:
         fields = take("metadata") | fields
         category = category or as_label(fields.pop("category", None))
     return Case(case_id or hashed_id(given, context), given, expected, context, category, fields)
-
-
-def hashed_id(given: Any, context: Any) -> str:
-    return digest([given, context])[:12]
 
 
 def repeated_id(table: Table, case: Case, first: int, second: int, cure: str = "") -> InputError:

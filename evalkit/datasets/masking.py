@@ -43,8 +43,8 @@ def _is_phone(text: str) -> bool:
 
 
 def _number(pattern: str) -> str:
-    """Not where it is part of a longer number or of a code such as `ORD-1234-5678`."""
-    return rf"(?<![\w#])(?<![\w][.-])(?:{pattern})(?!\w|[.,-]\d)"
+    """Not where it is part of a longer number or of a code such as `ORD-1234-5678`. An extension may follow."""
+    return rf"(?<![\w#])(?<![\w][.-])(?:{pattern})(?:(?=(?:x|ext)\.? ?\d)|(?!\w|[.,-]\d))"
 
 
 _GAP = r"[ \xa0.\u2010-\u2013-]"
@@ -52,7 +52,7 @@ _ID_WORDS = r"(?i:\b(?:ssn|social security|cpf|cnpj|rg|nif|dni|cnh|passport|pass
 _PHONE_WORDS = r"(?i:\b(?:phone|tel|telefone|fone|celular|cell|mobile|whatsapp|call|ligue)\b)[^\d\n\[]{0,15}?"
 # Where a pattern has a group, the group alone is masked.
 _RULES: list[tuple[str, str, Callable[[str], bool]]] = [
-    ("email", r"(?<![\w.+%-])\w[\w.+%'-]{0,127}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}\.[^\W\d_]{2,24}", bool),
+    ("email", r"(?<![\w.+%-])\w[\w.+%'-]{0,127}(?:@|%40)[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}\.[^\W\d_]{2,24}", bool),
     ("card", rf"(?<!\d)(?:\d{{4}}{_GAP}){{3}}\d{{4}}(?!\d)", _is_card),
     ("national_id", _number(r"\d{3}\.\d{3}\.\d{3}-\d\d|\d\d\.\d{3}\.\d{3}(?:/\d{4}-\d\d|-[\dXx])"), bool),
     ("national_id", _number(r"\d{3}[- ]\d\d[- ]\d{4}|[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]"), bool),

@@ -10,8 +10,9 @@ from functools import partial
 from typing import Any
 
 from evalkit.datasets.cells import as_flag, as_label, as_number, as_time, as_tools, as_verdict, is_missing, plain_name
+from evalkit.datasets.conversations import without_answers
 from evalkit.datasets.dataset import Dataset
-from evalkit.datasets.foreign import SCORES, Settings, as_plain_rows
+from evalkit.datasets.foreign import Settings, as_plain_rows
 from evalkit.datasets.loading import (
     Reader,
     collector_paused,
@@ -23,7 +24,7 @@ from evalkit.datasets.loading import (
     with_one_spelling,
 )
 from evalkit.datasets.names import CASE_NAMES, OUTPUT_NAMES, listed
-from evalkit.datasets.tables import Table, read_table
+from evalkit.datasets.tables import SCORES, Table, read_table
 from evalkit.errors import InputError, suggest
 from evalkit.records import GRADING_FIELDS, Case, Metric, Output, Recorded, Score, as_text
 
@@ -52,7 +53,7 @@ def load_recorded(
     asked = _score_settings(scores)
     with collector_paused():
         table, brought = as_plain_rows(read_table(source, known=[*(columns or {}).values(), *asked]))
-        table = _selected(table, select)
+        table = without_answers(_selected(table, select), columns, recorded=True)
         held = [row.pop(SCORES, {}) for row in table.rows]
         graded = []
         for name in brought | asked if table.rows else ():

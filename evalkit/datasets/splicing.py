@@ -15,11 +15,9 @@ from typing import Any
 
 from evalkit.datasets.documents import read_text
 from evalkit.datasets.outlines import Outline, outline_json, outline_yaml
-from evalkit.datasets.tables import FORMULA, Table
+from evalkit.datasets.tables import FORMULA, Row, Table
 from evalkit.errors import InputError
 from evalkit.records import as_text
-
-Row = dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,8 @@ from evalkit.datasets.outlines import outline_json
 from evalkit.errors import InputError
 from evalkit.records import Case, as_text, is_conversation
 
+Row = dict[str, Any]
+SCORES = "__scores__"  # the key under which a row of another tool's results holds its scores
 # What a spreadsheet would run as a formula. An apostrophe in front keeps it text, in the rows that evalkit adds.
 FORMULA = re.compile(r"'*\s*(?![-+]?\d+(\.\d+)?$)[-+=@]")
 
@@ -160,7 +162,7 @@ def _parse_yaml(text: str, path: Path) -> Table:
 
 
 def _from_value(table: Table, value: Any, lines: Mapping[int, int] = {}) -> Table:
-    """A list of rows, an object that holds one, an object of columns, or a single row."""
+    """A list of rows, an object that holds one, an object of rows by id or of columns, or a single row."""
     if isinstance(value, dict):
         names = {plain_name(str(name)): name for name in value}
         lists = {plain: name for plain, name in names.items() if isinstance(value[name], list)}
@@ -169,13 +171,27 @@ def _from_value(table: Table, value: Any, lines: Mapping[int, int] = {}) -> Tabl
             holders = [name for name in lists.values() if value[name] and isinstance(value[name][0], dict)]
             table.key = holders[0] if len(holders) == 1 else None
         if table.key is None:
-            table.format, value = "single", _transposed(value) or [value]
+            inner = next((value[names[name]] for name in LIST_NAMES if name in names), None)
+            if rows := _by_id(inner):
+                table.header = value
+            table.format, value = "single", rows or _by_id(value) or _transposed(value) or [value]
         else:
             table.header, value = {k: v for k, v in value.items() if k != table.key}, value[table.key]
     if not isinstance(value, list):
         raise InputError(f"{table.label} holds one value. Write a list of cases, each with an input.")
     numbers = [lines.get(id(item), 0) for item in value]
     return _from_items(table, value, numbers if all(numbers) else None)
+
+
+def _by_id(value: Any) -> list[dict[str, Any]]:
+    """The rows of `{"its id": {"input": ...}}`."""
+
+    def is_case(row: Any) -> bool:
+        return isinstance(row, dict) and any(plain_name(str(name)) in CASE_NAMES["input"] for name in row)
+
+    if not isinstance(value, dict) or any(plain_name(str(key)) in CASE_NAMES["input"] for key in value):
+        return []
+    return [{"id": key} | row for key, row in value.items()] if all(map(is_case, value.values())) else []
 
 
 def _transposed(columns: dict[str, Any]) -> list[dict[str, Any]]:

@@ -17,11 +17,11 @@ from typing import Any
 import orjson
 
 from evalkit.datasets.cells import as_label, is_blank, plain_name, unpack
-from evalkit.datasets.dataset import Dataset
-from evalkit.datasets.loading import dataset_from, hashed_id, is_promptfoo, roles_of, set_fields
+from evalkit.datasets.dataset import Dataset, hashed_id
+from evalkit.datasets.loading import dataset_from, roles_of, set_fields
 from evalkit.datasets.masking import Masked, Masker
 from evalkit.datasets.names import CASE_NAMES, IN_PORTUGUESE, SET_NAMES, assign_roles
-from evalkit.datasets.promptfoo import is_config
+from evalkit.datasets.promptfoo import are_tests, is_config
 from evalkit.datasets.splicing import Edit, edited
 from evalkit.datasets.tables import Table, parse_table, read_table
 from evalkit.datasets.versions import Retirement, Stamp, read_versions, stamp_of
@@ -162,7 +162,7 @@ def _recount(table: Table, change: int) -> dict[str, int]:
 
 def _read(path: Path, columns: Columns) -> Table:
     table = read_table(path, known=(columns or {}).values())
-    if is_promptfoo(table) or is_config(path):
+    if are_tests(table) or is_config(path):
         raise InputError(f"{path} is promptfoo's, and evalkit does not write in its files. Edit it by hand.")
     if table.format == "single":
         raise InputError(f"{path} holds no list of cases to change. Save it as a list, with an item for each case.")

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from evalkit.datasets import load, read_table
+from evalkit.datasets import load, load_recorded, read_table
 from evalkit.errors import InputError
 from evalkit.records import Case
 
@@ -229,3 +229,54 @@ def test_an_object_of_columns_is_not_one_case():
 def test_json_numbers_keep_their_digits():
     assert load(saved("a.jsonl", f'{{"input": "3**60", "expected": {3**60}}}'))[0].expected == 3**60
     assert load(saved("a.json", '{"version": 2.10, "cases": ["q"]}')).version == "2.10"
+
+
+def test_a_ragas_conversation_becomes_chat_messages_without_its_answer():
+    turns = [
+        {"type": "human", "content": "Weather in Lima?", "metadata": None},
+        {"type": "ai", "content": "", "tool_calls": [{"name": "weather", "args": {"city": "Lima"}}]},
+        {"type": "tool", "content": "Sunny"},
+        {"type": "ai", "content": "It is sunny.", "tool_calls": None},
+        {"type": "human", "content": "And Cusco?"},
+        {"type": "ai", "content": {"text": "", "tool_calls": [{"name": "weather", "args": {"city": "Cusco"}}]}},
+        {"type": "tool", "content": "Rain"},
+        {"type": "ai", "content": "It rains."},
+    ]
+    rows = [{"user_input": turns, "reference": "Rain"}]
+    pd.DataFrame(rows).to_csv("ragas.csv", index=False)
+    [case] = load(rows)
+    call = {"id": "call_1_0", "type": "function", "function": {"name": "weather", "arguments": '{"city":"Lima"}'}}
+    assert case.input == [
+        {"role": "user", "content": "Weather in Lima?"},
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "tool", "content": "Sunny", "tool_call_id": "call_1_0"},
+        {"role": "assistant", "content": "It is sunny."},
+        {"role": "user", "content": "And Cusco?"},
+    ]
+    assert case.expected == "Rain" and list(load("ragas.csv")) == [case]
+    [row] = load_recorded(rows).rows
+    assert (row.case_id, row.output.value) == (case.id, "It rains.")
+    assert row.output.tool_calls == [{"name": "weather", "arguments": {"city": "Cusco"}}]
+
+
+def test_the_last_answer_in_messages_is_the_reference_and_never_the_input():
+    turns = [{"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}]
+    rows = [{"id": 1, "messages": turns}, {"id": 2, "messages": turns, "ideal": "b"}, {"id": 3, "messages": turns[:1]}]
+    assert [(case.input, case.expected) for case in load(rows)] == [(turns[:1], e) for e in ("a", "b", None)]
+    recording = load_recorded(rows[:1])
+    assert (recording.dataset[0].expected, recording.rows[0].output.value) == (None, "a")
+    assert load([{"question": "q", "messages": turns}])[0].metadata == {"messages": turns}
+
+
+def test_cases_may_stand_under_their_ids():
+    by_id = pd.DataFrame(ROWS).set_index("id").to_dict("index")
+    assert list(load(saved("a.json", json.dumps(by_id)))) == CASES
+    wrapped = load(saved("a.yaml", yaml.safe_dump({"version": 3, "cases": by_id})))
+    assert (list(wrapped), wrapped.version) == (CASES, "3")
+
+
+def test_an_input_may_be_empty_on_purpose():
+    assert [case.input for case in load([{"id": 1, "input": ""}, {"input": " ", "expected": "Ask again"}])] == ["", " "]
+    for row in ({"id": 1, "input": None}, {"id": "", "input": ""}):
+        with pytest.raises(InputError, match="no input"):
+            load([row])

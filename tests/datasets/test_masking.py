@@ -3,7 +3,7 @@ import pytest
 from evalkit.datasets.masking import Masker
 
 PERSONAL = {
-    "[EMAIL]": ["ana.lima+shop@mail.example.com.br", "joão@example.org"],
+    "[EMAIL]": ["ana.lima+shop@mail.example.com.br", "joão@example.org", "ana%40example.com"],
     "[CARD]": ["4111 1111 1111 1111", "4111111111111111", "3782 822463 10005", "4111-1111-1111-1112"],
     "[NATIONAL_ID]": ["123.456.789-09", "12345678909", "11.222.333/0001-81", "078-05-1120", "QQ 12 34 56 C"],
     "[PHONE]": [
@@ -41,3 +41,7 @@ def test_a_value_keeps_its_placeholder_across_fields_and_structures():
     assert masker.mask("a@example.com to b@example.com", "input") == "[EMAIL] to [EMAIL_2]"
     masked = masker.mask({"to": ["B@example.com"], "cpf": 12345678909, "n": 3}, "expected")
     assert masked == {"to": ["[EMAIL_2]"], "cpf": "[NATIONAL_ID]", "n": 3}
+
+
+def test_an_extension_does_not_hide_a_phone_number():
+    assert Masker().mask("415-555-0132x12 or 415-555-0133ext. 4", "input") == "[PHONE]x12 or [PHONE_2]ext. 4"

@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.datasets import Dataset
-from evalkit.datasets.promptfoo import Promptfoo, several
+from evalkit.datasets.promptfoo import Promptfoo, dataset_of, several
 from evalkit.errors import InputError
-from evalkit.workflows.promptfoo.assertions import Assertions
 from evalkit.workflows.promptfoo.prompts import Unsupported, read_prompts
 from evalkit.workflows.promptfoo.providers import read_provider, target_of
+from evalkit.workflows.promptfoo.scoring import Assertions
 
 
 def plan(source: Promptfoo, providers: Any, judge: Any) -> tuple[Dataset, dict[str, Any], list[str]]:
     """The cases, each run's target and grader by its name, and a sentence on each part that is left out."""
-    config, dataset, targets = source.config, source.dataset(), dict[str, Any]()
+    config, dataset, targets = source.config, dataset_of(source), dict[str, Any]()
     unsupported = [f"the config's {key}" for key in ("extensions", "redteam") if config.get(key)]
     given = several(providers or config.get("providers") or config.get("targets"))
     entries = [entry for item in given for entry in several(source.inlined(item) if isinstance(item, str) else item)]
@@ -27,7 +27,8 @@ def plan(source: Promptfoo, providers: Any, judge: Any) -> tuple[Dataset, dict[s
             for prompt, provider in product(read_prompts(source, written, number), [read_provider(source, entry)]):
                 if any(fnmatchcase(prompt.label, only) for only in several(provider.get("prompts", "*"))):
                     name = f"{prompt.label} / {provider['label']}"
-                    name += f" {len(targets) + 1}" * (name in targets)
+                    if name in targets:
+                        name += f" {len(targets) + 1}"
                     targets[name] = target_of(source, provider, prompt, dataset), prompt
         except Unsupported as error:
             unsupported.append(str(error))
@@ -44,7 +45,8 @@ def plan(source: Promptfoo, providers: Any, judge: Any) -> tuple[Dataset, dict[s
 
 def graders_of(dataset: Dataset, judge: Any) -> list[Any]:
     """The assertions of promptfoo's tests, for a target that is the user's own."""
-    (source := Promptfoo(Path(dataset.path or ""))).dataset()  # which reads the judges' settings
+    source = Promptfoo(Path(dataset.path or ""))
+    dataset_of(source)  # which reads the judges' settings
     grader = Assertions(source, dataset, judge).grader()
     sys.stderr.writelines(f"{notice}\n" for notice in source.notices)
     return [grader]

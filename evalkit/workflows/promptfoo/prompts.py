@@ -13,8 +13,8 @@ from jinja2 import ChainableUndefined, TemplateError, Undefined, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from evalkit.datasets.documents import read_text
-from evalkit.datasets.foreign import Row
 from evalkit.datasets.promptfoo import Promptfoo, each_text
+from evalkit.datasets.tables import Row
 from evalkit.errors import CallError
 from evalkit.fingerprints import import_function
 from evalkit.graders.reading import from_cell
@@ -29,7 +29,9 @@ def as_javascript(value: Any) -> str:
     """A value as JavaScript prints it, but an object as JSON and not as `[object Object]`."""
     if isinstance(value, list):
         return ",".join(map(as_javascript, value))
-    return "" if isinstance(value, Undefined) else as_text(value).removesuffix(".0" * isinstance(value, float))
+    if isinstance(value, float):
+        return as_text(value).removesuffix(".0")
+    return "" if isinstance(value, Undefined) else as_text(value)
 
 
 class _Nunjucks(ImmutableSandboxedEnvironment):
@@ -77,7 +79,8 @@ def variables_of(case: Case, env: Row) -> Row:
 
 def names_in(value: Any) -> set[str]:
     """The variables that the templates in a value use. It raises for one that cannot be read."""
-    each_text(value, (texts := list[str]()).append)
+    texts: list[str] = []
+    each_text(value, texts.append)
     return {name for text in texts if "{" in text for name in compiled(text)[1]}
 
 
@@ -91,7 +94,8 @@ class Prompt(NamedTuple):
             return as_text(self.template({"vars": dict(case.metadata["vars"]), "provider": {}}))
         filled = fill(self.template, variables)  # JSON text by text, so that a quote in a variable breaks nothing
         text = filled if isinstance(filled, str) else _dump(filled, 2)
-        return text.join(fill(case.metadata.get(end, ""), variables) for end in ("prefix", "suffix"))
+        prefix, suffix = (fill(case.metadata.get(end, ""), variables) for end in ("prefix", "suffix"))
+        return prefix + text + suffix
 
 
 def read_prompts(source: Promptfoo, entry: Any, number: int) -> Iterator[Prompt]:
@@ -112,5 +116,5 @@ def read_prompts(source: Promptfoo, entry: Any, number: int) -> Iterator[Prompt]
             if path.suffix == ".txt":
                 texts = [part.strip() for part in re.split(r"(?m)^[ \t]*---[ \t]*$", texts[0]) if part.strip()]
             for index, text in enumerate(texts, 1):
-                name = (label or path.stem) + f"-{index}" * (len(texts) > 1)
+                name = f"{label or path.stem}-{index}" if len(texts) > 1 else label or path.stem
                 yield Prompt(name, source.inlined(from_cell(text)), (str(path),))

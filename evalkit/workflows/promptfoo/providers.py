@@ -15,8 +15,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from evalkit.datasets.documents import parse_document
-from evalkit.datasets.foreign import Row
 from evalkit.datasets.promptfoo import Promptfoo, each_text, public
+from evalkit.datasets.tables import Row
 from evalkit.errors import CallError, InputError
 from evalkit.fingerprints import function_fingerprint, import_function
 from evalkit.graders.reading import from_cell
@@ -48,6 +48,8 @@ def read_provider(source: Promptfoo, entry: Any) -> Row:
     env = {"env": source.environment(keys=True)}
     entry = each_text(entry, lambda text: re.sub(r"\{\{\s*env\b.*?\}\}", lambda found: fill(found[0], env), text))
     entry = entry if isinstance(entry, dict) else {"id": entry}
+    if len(entry) == 1 and isinstance(options := next(iter(entry.values())), dict):  # {its id: {config: ...}}
+        entry = {"label": options.get("id"), **options, "id": next(iter(entry))}
     if not isinstance(entry.get("id"), str) or not isinstance(config := entry.get("config") or {}, dict):
         raise InputError(f"{source.path}: {public(entry)!r} is no provider. Write {{id: ..., config: {{...}}}}.")
     if str(entry.get("provider")).startswith("azure"):
@@ -58,8 +60,8 @@ def read_provider(source: Promptfoo, entry: Any) -> Row:
     remember_environment()
     without_secrets([config, source.config.get("env")])
     label = as_text(entry.get("label")) or redact_error(entry["id"].partition("?")[0])
-    for key in entry.keys() & {"transform", "env"}:
-        raise Unsupported(f"the provider {label}, for its {key}")
+    if odd := sorted(entry.keys() & {"transform", "env"}):
+        raise Unsupported(f"the provider {label}, for its {odd[0]}")
     return entry | {"label": label, "config": source.inlined(config)}
 
 
@@ -68,13 +70,15 @@ def model_of(source: Promptfoo, provider: Row) -> Model:
     config, label, env = provider["config"], provider["label"], source.environment(keys=True)
     if not (parts := re.fullmatch(_CHAT, provider["id"])) or re.match(_OTHER_API, provider["id"]):
         raise Unsupported(f"the provider {label} (write a compatible server as openai:chat:MODEL, with apiBaseUrl)")
-    for odd in (key for key in config if not _SENT.fullmatch(key) and not _READ.fullmatch(key)):
-        raise Unsupported(f"the provider {label}, for its setting {odd}")
+    if odd := [key for key in config if not _SENT.fullmatch(key) and not _READ.fullmatch(key)]:
+        raise Unsupported(f"the provider {label}, for its setting {odd[0]}")
     (vendor, name), azure = parts.groups(), parts[1] == "azure"
     own = {m[1]: v for k, v in env.items() if v and (m := re.fullmatch(f"{vendor.upper()}_(?:OPENAI_)?(.+)", k))}
 
     def address(host: Any, base: Any) -> Any:
-        return (host if "://" in host else f"https://{host}") + "/v1" * (not azure) if host else base
+        if not host:
+            return base
+        return (host if "://" in host else f"https://{host}") + ("" if azure else "/v1")
 
     usual = address(own.get("API_HOST"), own.get("API_BASE_URL") or own.get("BASE_URL") or ADDRESSES[vendor])
     url, key_name = address(config.get("apiHost"), config.get("apiBaseUrl")) or usual, config.get("apiKeyEnvar")
@@ -168,8 +172,8 @@ def _web(provider: Row) -> tuple[Send, Spec]:
     method, pick = config.pop("method", "POST" if body else "GET"), config.pop("transformResponse", "json")
     path = re.fullmatch(r"(?:json|text$)((?:\.\w+|\[\d+\])*)", pick.strip().replace("?.", "."))
     faults = {"transformResponse": not path, "text body": isinstance(body, str), "headers": "{{" in as_text(headers)}
-    for odd in [*config.keys() - {"maxRetries"}, *filter(faults.get, faults)]:
-        raise Unsupported(f"the provider {provider['label']}, for its {odd}")
+    if odd := [*config.keys() - {"maxRetries"}, *filter(faults.get, faults)]:
+        raise Unsupported(f"the provider {provider['label']}, for its {odd[0]}")
     target = http(url, body=body and "{{ __body }}", answer=path and path[1] or None, headers=headers, method=method)
 
     def send(prompt: Any, variables: Row) -> Awaitable[Output]:

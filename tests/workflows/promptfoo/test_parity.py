@@ -31,7 +31,7 @@ EXAMPLES = "csv-metadata deepseek-r1-vs-openai-o1 getting-started jsonl-test-cas
 
 
 def is_judging(request):
-    return bool(request.schema or re.search("<Rubric>|factuality", request.prompt))
+    return bool(request.schema or re.search(r"<Rubric>|factuality|\[Criterion]", request.prompt))
 
 
 def reply(request):
@@ -39,7 +39,8 @@ def reply(request):
     if request.path.endswith("/responses"):  # promptfoo's default judge
         turns = request.body["input"]
         messages = [{"content": turns}] if isinstance(turns, str) else turns
-        text = json.dumps(reply(replace(request, path="", body={"messages": messages})))
+        said = reply(replace(request, path="", body={"messages": messages}))
+        text = said if isinstance(said, str) else json.dumps(said)
         message = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
         return Answer(body={"status": "completed", "output": [message]})
     if not request.messages:
@@ -48,6 +49,8 @@ def reply(request):
     if not is_judging(request):
         said = request.text.partition("SAY ")[2]
         return said or ANSWERS[zlib.crc32(f"{request.body['model']} {request.text}".encode()) % len(ANSWERS)]
+    if "[Criterion]" in request.prompt:  # promptfoo's closed question
+        return "Y" if good else "N"
     verdict = {"reason": "Simulated.", "pass": good, "score": 0.8 if good else 0.2}
     return verdict | {"category": "C" if good else "D", "relation": "agree" if good else "disagree"}
 

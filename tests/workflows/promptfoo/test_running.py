@@ -191,3 +191,31 @@ def test_chat_prompts_in_yaml_and_a_providers_own_prompts(provider):
     providers = [{"id": "openai:a", "prompts": ["chat"]}, {"id": "openai:b", "prompts": ["plain"]}]
     ek.run_promptfoo(write(HOLDS, prompts=["file://chat.yaml", "file://plain.md"], providers=providers))
     assert [(r.body["model"], r.prompt) for r in provider.requests] == [("a", "Be brief.\nhello"), ("b", "# hello")]
+
+
+@pytest.mark.parametrize("kind", ["contains", "icontains-all", "starts-with", "regex"])
+def test_a_mistyped_variable_passes_nothing(kind):
+    board = ek.run_promptfoo(write({"type": kind, "value": "{{ qq }}"}))
+    assert (board[0].pass_rate, board.exit_code) == (None, 3)
+    assert "{{ qq }} is empty in this test" in board[0].scores.reason[0]
+
+
+@pytest.mark.parametrize("threshold, rate", [(None, 1), (2, 1), (1, 0)])
+def test_levenshtein(threshold, rate):
+    assert (
+        ek.run_promptfoo(write({"type": "levenshtein", "value": "help", "threshold": threshold}))[0].pass_rate == rate
+    )
+
+
+@pytest.mark.parametrize("passed", [True, False])
+def test_a_closed_question_shows_the_judge_the_prompt_and_scores_0_or_1(provider, passed):
+    provider.reply = lambda request: {"reason": "r", "pass": passed, "score": 0.6}
+    config = write({"type": "model-graded-closedqa", "value": "Greets"}, prompts=["Say {{q}}"])
+    scores = ek.run_promptfoo(config, judge_model="judge")[0].scores
+    assert dict(zip(scores.metric, scores.value, strict=True)) == {"success": passed, "score": passed}
+    assert "Greets" in provider.requests[0].prompt and provider.requests[0].prompt.count("Say hello") == 2
+
+
+def test_a_provider_may_be_written_under_its_id(provider):
+    board = ek.run_promptfoo(write(HOLDS, providers=[{"openai:m": {"id": "warm", "config": {"temperature": 1}}}]))
+    assert (board[0].name, provider.requests[0].body["temperature"]) == ("prompt-1 / warm", 1)

@@ -88,9 +88,15 @@ tests:
       - {type: llm-rubric, value: "Suits {{name}}"}
       - {type: llm-rubric, value: Is perfect, threshold: 0.9}
       - {type: not-llm-rubric, value: Is rude}
+      - {type: model-graded-closedqa, value: Is polite}
+      - {type: not-model-graded-closedqa, value: Is rude}
       - {type: factuality, value: The truth}
       - {type: similar, value: a good answer}
       - {type: not-similar, value: a good answer, threshold: 0.9}
       - {type: similar, value: [something else, poor answer]}
       - {type: latency, threshold: 600000}
+  - vars: {say: [kitten, sitting, a sitting room, "kitten🙂🙂"]}
+    assert:
+      - {type: levenshtein, value: kitten}
+      - {type: not-levenshtein, value: kitten, threshold: 3}
   - file://tests.csv
