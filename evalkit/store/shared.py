@@ -4,6 +4,7 @@ The URL has the folder's layout, and says which runs and records exist. Nothing 
 
 runs/<id>/journal-<revision>.<offset>.jsonl    a journal goes up in pieces
 runs/<id>/beat                                 when the run's process was last alive, in place of a lock
+cache/headers.json                             a copy of all headers, since one request for each is slow
 outbox/<id>                                    in the mirror alone: this machine has not sent all of that run
 """
 
@@ -19,6 +20,8 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import orjson
+
 from evalkit.errors import InputError, StoreError
 from evalkit.records import digest, to_json
 from evalkit.store.addresses import public, reaching
@@ -28,6 +31,8 @@ from evalkit.store.results import Results, RunInfo
 
 BEAT_S, SILENT_S = 15.0, 120.0
 LOG_BYTES = 1 << 16  # a log's file is sent whole with each record, so a longer one is left for a new one
+BATCH = 64  # files fetched at once
+HEADERS = "cache/headers.json"
 _REVISION = re.compile(r"-(\d+)\.[^/]*$")
 
 
@@ -44,7 +49,7 @@ class SharedStore(Store):
             raise InputError(f"{self} takes no credentials in its URL. Put them in the environment, as for its tools.")
         place = [url.rstrip("/"), {name: value for name, value in os.environ.items() if "ENDPOINT_URL" in name}]
         self.root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "evalkit", digest(place))
-        self._made = bool(self._pull(self._list(""), ["format.json"]))
+        self._made = bool(self._pull(self._list(""), "format.json"))
         super().__init__(self.root)
 
     def __repr__(self) -> str:
@@ -59,13 +64,30 @@ class SharedStore(Store):
         return newest(name.removeprefix("index/") for name in self._index)
 
     def info(self, entry: Entry) -> RunInfo:
-        self._pull(self._index, [f"index/{'-'.join(entry)}.json"])
+        self._pull(self._index, f"index/{'-'.join(entry)}.json")
         return super().info(entry)
 
     def infos(self) -> list[RunInfo]:
         entries = self.entries()
-        self._pull(self._index, self._index)
+        if len(self._stale(self._index)) > BATCH:
+            self._unpack_headers()
+        fetched = self._stale(self._index)
+        self._fetch(fetched)
+        if len(fetched) > BATCH:
+            headers = {name: path.read_text("utf-8") for name in self._index if (path := self.root / name).exists()}
+            with suppress(StoreError):  # credentials that may only read
+                self._put(HEADERS, to_json(headers))
         return list(map(super().info, entries))
+
+    def _unpack_headers(self) -> None:
+        """A header never changes under its name, so an old copy is merely incomplete. The listing says what exists."""
+        with suppress(orjson.JSONDecodeError, OSError):  # whatever is then missing or cut short is fetched
+            (self.root / "index").mkdir(parents=True, exist_ok=True)
+            for name, text in orjson.loads(self._get([HEADERS]).get(HEADERS, b"{}")).items():
+                if name in self._index:
+                    # Not `write_whole`, which would wait for the disk thousands of times.
+                    with suppress(FileExistsError), open(self.root / name, "xb") as file:
+                        file.write(text.encode())
 
     def read(self, info: RunInfo) -> Results:
         if info.finished_at:
@@ -116,9 +138,8 @@ class SharedStore(Store):
                 self._logs[kind, os.getpid()] = name, content
 
     def _log_files(self, kind: str) -> list[Path]:
-        return self._pull(
-            sizes := self._list(f"logs/{kind}"), sorted(name for name in sizes if name.endswith(".jsonl"))
-        )
+        sizes = self._list(f"logs/{kind}")
+        return self._pull(sizes, *sorted(name for name in sizes if name.endswith(".jsonl")))
 
     def _create(self) -> None:
         if not self._made:
@@ -196,17 +217,26 @@ class SharedStore(Store):
         files = (file for file in found if file["type"] == "file" and not file["name"].endswith("/"))
         return {f"{folder}/{file['name'].rpartition('/')[2]}".lstrip("/"): file["size"] for file in files}
 
-    def _pull(self, sizes: dict[str, int], names: Iterable[str]) -> list[Path]:
-        """Brings these files up to date, where a listing shows that they are not."""
-        paths = {self.root / name: sizes[name] for name in names if name in sizes}
-        self._fetch(path for path, size in paths.items() if not path.exists() or path.stat().st_size != size)
-        return list(paths)
+    def _pull(self, sizes: dict[str, int], *names: str) -> list[Path]:
+        """Brings up to date those of these files that a listing holds."""
+        listed = {name: sizes[name] for name in names if name in sizes}
+        self._fetch(self._stale(listed))
+        return [self.root / name for name in listed]
+
+    def _stale(self, sizes: dict[str, int]) -> list[Path]:
+        paths = {self.root / name: size for name, size in sizes.items()}
+        return [path for path, size in paths.items() if not path.exists() or path.stat().st_size != size]
 
     def _fetch(self, paths: Iterable[Path]) -> None:
+        from tqdm.auto import tqdm
+
         names = [path.relative_to(self.root).as_posix() for path in paths]
-        for start in range(0, len(names), 64):
-            for name, content in self._get(names[start : start + 64]).items():
-                write_whole(self.root / name, content)
+        hidden = True if len(names) <= BATCH else None  # None: shown in a terminal or a notebook, and not in a log
+        with tqdm(total=len(names), desc=f"fetching from {self}", unit=" files", leave=False, disable=hidden) as bar:
+            for start in range(0, len(names), BATCH):
+                for name, content in self._get(names[start : start + BATCH]).items():
+                    write_whole(self.root / name, content)
+                    bar.update()
 
     def _get(self, names: Iterable[str]) -> dict[str, bytes]:
         """What a newer revision has just removed is left out."""

@@ -76,6 +76,37 @@ def test_another_machine_has_the_runs_and_the_baseline_and_fetches_tables_only_t
     assert ek.compare("baseline", ek.run(CASES, lambda question: "no", [ek.exact()])).gate().status == "regression"
 
 
+def test_a_new_machine_gets_many_headers_in_one_request_and_only_those_that_exist(machine, monkeypatch):
+    ids = [ek.run(CASES, echo, [ek.exact()], name=f"é{n}").id for n in range(5)]
+    monkeypatch.setattr(shared, "BATCH", 2)
+    machine("first")
+    assert len(ek.runs()) == 5 and shared.HEADERS in remote_files()
+    ids.append(ek.run(CASES, echo, [ek.exact()]).id)
+    store = open_store()
+    store._remove([name for name in remote_files() if name.startswith("index/") and ids[0] in name])
+    machine("second")
+    store, asked = open_store(), []
+    get = store._get
+    monkeypatch.setattr(store, "_get", lambda names: asked.extend(names) or get(names))
+    assert [info.id for info in store.infos()] == ids[1:] and store.infos()[0].name == "é1"
+    assert len(asked) == 2 and ids[-1] in asked[1]
+    store._put(shared.HEADERS, b"damaged")
+    machine("third")
+    assert len(ek.runs()) == 5
+
+
+def test_a_long_fetch_shows_progress_in_a_terminal_only(machine, monkeypatch, capsys):
+    ek.run(CASES, echo, [ek.exact()]), ek.run(CASES, echo, [ek.exact()])
+    monkeypatch.setattr(shared, "BATCH", 1)
+    machine("ci")
+    ek.sql("from scores")
+    assert not capsys.readouterr().err
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    machine("terminal")
+    ek.sql("from scores")
+    assert "fetching from s3://" in capsys.readouterr().err
+
+
 WRITER = """
 from evalkit.store.folder import open_store
 store = open_store()
