@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from evalkit.alerts.channels import Channel
 from evalkit.alerts.messages import Message
-from evalkit.alerts.troubles import Check, gate_check, schedule_check, series_checks
+from evalkit.alerts.troubles import BRANCH_GATE, Check, gate_check, schedule_check, series_checks, superseded
 from evalkit.analysis.findings import Finding
-from evalkit.analysis.trends.series import all_series
+from evalkit.analysis.trends.series import Series, all_series
 from evalkit.records import digest
 from evalkit.redaction import remember_environment
 from evalkit.store.folder import Store
-from evalkit.store.results import Results, RunInfo, now
+from evalkit.store.results import Results, now
 from evalkit.workflows.config import Config
 from evalkit.workflows.histories import timeline_of
 
 LOG = "alerts"
+UNWATCHED = "It is no longer watched."
+BRANCH_DAYS = 7  # a merged or abandoned pull request never runs again, so nothing else would end its incident
 
 
 @dataclass
@@ -31,19 +34,29 @@ class Incident:
     id: str
     kind: str
     subject: str
+    opened_at: datetime
     message: Message
     resolution: Message | None = None
     told: set[tuple[str, str]] = field(default_factory=set)
+
+    @property
+    def lapsed(self) -> bool:
+        return self.kind == BRANCH_GATE and now() - self.opened_at > timedelta(BRANCH_DAYS)
+
+    @property
+    def is_open(self) -> bool:
+        return not self.resolution and not self.lapsed
 
     def owed(self) -> list[str]:
         """The channels to tell. One that never heard of the incident is spared its end."""
         channels = ["PagerDuty", "Slack"] if self.message.level == "critical" else ["Slack"]
         heard = [name for name in channels if (name, self.message.level) in self.told]
-        if self.resolution:
-            # An event that seemed to fail may have arrived, and its page would stay open for ever.
-            heard = channels[:1] + heard if ("PagerDuty", "failed") in self.told and "PagerDuty" not in heard else heard
-            return [name for name in heard if (name, "resolved") not in self.told]
-        return [name for name in channels if name not in heard]
+        if not self.resolution:
+            return [name for name in channels if name not in heard and not self.lapsed]
+        # An event that seemed to fail may have arrived, and its page would stay open for ever.
+        if ("PagerDuty", "failed") in self.told and "PagerDuty" not in heard:
+            heard.insert(0, "PagerDuty")
+        return [name for name in heard if (name, "resolved") not in self.told]
 
 
 @dataclass
@@ -90,9 +103,9 @@ class Watch:
                 graver = (c for c in checks if c.kind in ("critical", "unfinished") and c.subject == gate.subject)
                 checks.append(replace(gate, quiet=any(check.trouble for check in graver)))
             if suite is None and not experiment:  # as when a profile is deleted
-                open_ones = {(i.kind, i.subject) for i in self._incidents.values() if not i.resolution}
-                gone = open_ones - {(check.kind, check.subject) for check in checks}
-                checks += [Check(*topic, None, "It is no longer watched.") for topic in gone if topic[0] != "gate"]
+                gone = {(i.kind, i.subject) for i in self._incidents.values() if i.is_open}
+                gone -= {(check.kind, check.subject) for check in checks}
+                checks += [Check(*topic, None, UNWATCHED) for topic in gone if topic[0] not in ("gate", BRANCH_GATE)]
             for check in checks:
                 self._update(check)
             self._deliver({(check.kind, check.subject) for check in checks})
@@ -100,28 +113,32 @@ class Watch:
 
     def _scheduled(self, suite: str | None) -> Iterator[Check]:
         infos = self.store.infos()
-        schedules: dict[tuple[str, str | None], list[RunInfo]] = {}
+        schedules: dict[tuple[str, str | None], list[Series]] = defaultdict(list)
         for series in all_series(infos):
-            key = series.key
-            if key.scheduled and suite in (None, key.suite) and (self.dry_run or not series.simulated):
-                self.round.watched.append(str(key))
-                yield from series_checks(self.store, timeline_of(self.store, series, infos, self.config), self.config)
-                schedules.setdefault((key.suite, key.profile), []).extend(series.attempts)
+            if series.key.scheduled and suite in (None, series.key.suite) and (self.dry_run or not series.simulated):
+                schedules[series.key.suite, series.key.profile].append(series)
         hours = {name: profile.every_hours for name, profile in self.config.profiles.items() if profile.every_hours}
-        for (name, profile), runs in schedules.items():
+        for (name, profile), members in schedules.items():
+            runs = [run for series in members for run in series.attempts]
+            for series in members:
+                if superseded(series, runs):
+                    for kind in ("critical", "warning", "unfinished", "gate"):
+                        yield Check(kind, str(series.key), None, UNWATCHED)
+                    continue
+                self.round.watched.append(str(series.key))
+                yield from series_checks(self.store, timeline_of(self.store, series, infos, self.config), self.config)
             if profile not in hours:
-                yield schedule_check(
-                    f"the {profile or 'scheduled'} check of {name}", sorted(r.started_at for r in runs), None
-                )
+                starts = sorted(run.started_at for run in runs)
+                yield schedule_check(f"the {profile or 'scheduled'} check of {name}", starts, None)
         for profile, every in hours.items():
             starts = [run.started_at for run in infos if run.profile == profile and run.triggered_by == "schedule"]
             if not starts and profile not in self._expected:  # one that has never run is late from now on
-                self._record(event="expected", profile=profile, at=now().isoformat(timespec="microseconds"))
+                self._record(event="expected", profile=profile)
             yield schedule_check(f"profile {profile}", starts or [self._expected[profile]], every)
 
     def _update(self, check: Check) -> None:
         past = [i for i in self._incidents.values() if (i.kind, i.subject) == (check.kind, check.subject)]
-        current = past[-1] if past and not past[-1].resolution else None
+        current = past[-1] if past and past[-1].is_open else None
         if check.trouble is None:
             if current:
                 self._record(event="resolved", id=current.id, text=check.all_clear)
@@ -134,15 +151,17 @@ class Watch:
             current.message = check.trouble()  # a late message tells how things stand now
 
     def _record(self, **record: Any) -> None:
+        record["at"] = now().isoformat(timespec="microseconds")
         if not self.dry_run:
             self.store.append(LOG, [record])
         self._apply(record)
 
     def _apply(self, record: dict[str, Any]) -> None:
+        at = datetime.fromisoformat(record["at"])
         if record["event"] == "expected":
-            self._expected[record["profile"]] = datetime.fromisoformat(record["at"])
+            self._expected[record["profile"]] = at
         elif record["event"] == "opened":
-            opened = Incident(record["id"], record["kind"], record["subject"], Message(**record["message"]))
+            opened = Incident(record["id"], record["kind"], record["subject"], at, Message(**record["message"]))
             self._incidents.setdefault(opened.id, opened)
         elif incident := self._incidents.get(record["id"]):
             if record["event"] == "resolved":
@@ -160,10 +179,10 @@ class Watch:
         }
         for incident in self._incidents.values():
             retry = incident.resolution or any(level == "failed" for _, level in incident.told)
-            if (incident.kind, incident.subject) in checked:
-                self.round.standing += [incident.message] * (not incident.owed() and not incident.resolution)
-            elif not retry:
-                continue  # setting up Slack must not bring a flood of pull requests that were blocked long ago
+            if not retry and (incident.kind, incident.subject) not in checked:
+                continue  # setting up Slack must not bring a flood of old news
+            if (incident.kind, incident.subject) in checked and incident.is_open and not incident.owed():
+                self.round.standing.append(incident.message)
             message = replace(incident.resolution or incident.message, link=settings.dashboard_url)
             for name in incident.owed():
                 unset = "" if name in channels else f"{variables[name]} is not set"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from evalkit.analysis.findings import count
 from evalkit.analysis.tallies import Detail
-from evalkit.analysis.trends.alarms import figure
+from evalkit.analysis.trends.alarms import moved
 from evalkit.redaction import redact_error
 from evalkit.workflows.commits import Changes
 from evalkit.workflows.histories import Explanation
@@ -38,40 +38,35 @@ def short(text: str | None, most: int) -> str:
 
 def first(lines: list[str], most: int = MOST_LINES, total: int | None = None) -> list[str]:
     left = (len(lines) if total is None else total) - most
-    return lines[:most] + [f"and {left:,} more"] * (left > 0)
+    return [*lines[:most], f"and {left:,} more"] if left > 0 else lines
 
 
-def case_line(case: Detail, moved: str = "") -> str:
+def case_line(case: Detail, since: str = "") -> str:
     answer = f" Answered: “{short(case.output, 140)}”" if case.output else ""
     why = f" ({short(case.why, 140)})" if case.why else ""
-    return f"{short(case.id, 60)}{moved}: “{short(case.input, 120)}”{answer}{why}"
+    return f"{short(case.id, 60)}{since}: “{short(case.input, 120)}”{answer}{why}"
 
 
 def change_sections(changes: Changes) -> Sections:
     commits = [f"{c.sha} {short(c.author, 40)}: {short(c.subject, 120)}" for c in changes.commits]
     lines = [f"{p.place} ({p.sha} {short(p.author, 40)}): {short(p.text, 160)}" for p in changes.lines]
-    authors = list(dict.fromkeys(commit.author for commit in changes.commits))
-    everyone = [f"Authors: {', '.join(authors)}"] * (len(commits) > MOST_LINES)
-    return {
-        "Commits since the baseline": [*first(commits), *everyone, *filter(None, [changes.note])],
-        "Changed prompt lines": first(lines),
-    }
+    listed = first(commits)
+    if len(commits) > MOST_LINES:
+        listed.append(f"Authors: {', '.join(dict.fromkeys(commit.author for commit in changes.commits))}")
+    if changes.note:
+        listed.append(changes.note)
+    return {"Commits since the baseline": listed, "Changed prompt lines": first(lines)}
 
 
 def decline_sections(explanation: Explanation) -> Sections:
     found = explanation.decline
-
-    def moved(before: float, after: float) -> str:
-        return f"{figure(found.metric, before)} → {figure(found.metric, after)}"
-
-    against = f"{found.good.name} of {found.good.started_at:%Y-%m-%d}"
-    total = (
-        f"{len(found.worse):,} of {count(found.n, 'case')} got worse and {len(found.better):,} better since {against}."
-    )
-    parts = [f"{short(c.name, 60)}: {moved(c.before, c.after)}, {c.share:.0%} of the loss" for c in found.categories]
+    total = f"{len(found.worse):,} of {count(found.n, 'case')} got worse and {len(found.better):,} better"
+    where = [f"{total} since {found.good.name} of {found.good.started_at:%Y-%m-%d}."]
+    for c in found.categories:
+        where.append(f"{short(c.name, 60)}: {moved(found.metric, c.before, c.after)}, {c.share:.0%} of the loss")
     cases = [case_line(case.detail, f", since {case.since}") for case in found.cases if case.detail]
     return {
-        "Where": [total, *parts],
+        "Where": where,
         "Worst cases": first(cases, MOST_CASES, len(found.worse)),
         **change_sections(explanation.changes),
         "To see it all": [f"evalkit compare {found.good.id} {found.bad.id}"],

@@ -18,12 +18,13 @@ from evalkit.errors import StoreError
 from evalkit.stats.noise import fell
 from evalkit.store.folder import Store
 from evalkit.store.results import Results, RunInfo, now
-from evalkit.workflows.baselines import baseline_for
+from evalkit.workflows.baselines import baseline_for, on_main
 from evalkit.workflows.commits import changes_between
 from evalkit.workflows.config import Config
 from evalkit.workflows.histories import explain_trend
 
 LATE = 1.25  # times the usual wait, since schedulers start late and runs take time
+BRANCH_GATE = "branch gate"  # the kind of a gate's check on a pull request or another passing branch
 
 
 @dataclass
@@ -53,6 +54,16 @@ def series_checks(store: Store, timeline: Timeline, config: Config) -> Iterator[
         yield Check("unfinished", str(series.key), trouble, f"The run of {ended[-1].started_at:%Y-%m-%d} finished.")
 
 
+def superseded(series: Series, schedule: list[RunInfo]) -> bool:
+    """Whether its schedule has long gone on without it, as after a branch or a target was renamed."""
+    starts = [run.started_at for run in series.attempts]
+    return max(run.started_at for run in schedule) - starts[-1] > max(timedelta(days=7), 3 * _usual_wait(starts))
+
+
+def _usual_wait(starts: list[datetime]) -> timedelta:
+    return max([timedelta(days=1), *(later - earlier for earlier, later in pairwise(starts[-30:]))])
+
+
 def _fading(timeline: Timeline, alert: Alert) -> bool:
     """One bad night weighs on the averages for days after the application is well again."""
     trend = timeline.trend(alert.metric)
@@ -67,9 +78,10 @@ def _recovery(timeline: Timeline, level: str) -> str:
     trend = timeline.trend([*ended, *timeline.watched][0])
     stretch = trend.stretches[-1]
     value, baseline = figure(trend.metric, stretch[-1].value), figure(trend.metric, stretch[-1].baseline)
-    restart = f" The trend restarted on {stretch[0].day} with a new baseline, set or grader."
-    recent = len(trend.stretches) > 1 and trend.days <= 7
-    return f"{trend.metric} is {value} on {stretch[-1].day}, against a baseline of {baseline}.{restart * recent}"
+    text = f"{trend.metric} is {value} on {stretch[-1].day}, against a baseline of {baseline}."
+    if len(trend.stretches) > 1 and trend.days <= 7:
+        text += f" The trend restarted on {stretch[0].day} with a new baseline, set or grader."
+    return text
 
 
 def _declined(store: Store, timeline: Timeline, alerts: list[Alert], config: Config) -> Message:
@@ -84,21 +96,21 @@ def _declined(store: Store, timeline: Timeline, alerts: list[Alert], config: Con
     except StoreError as error:  # an old run's lost files must not cost the alert
         sections["No analysis"] = [str(error)]
     title = f"{lead.metric} {'got much worse' if lead.level == 'critical' else 'is sliding'} in {series.key}"
-    return Message(lead.level, title, lead.message + f" {SIMULATED}" * series.simulated, sections)
+    return Message(lead.level, title, f"{lead.message} {SIMULATED}" if series.simulated else lead.message, sections)
 
 
 def _unfinished(series: Series, run: RunInfo) -> Message:
-    why = f"Run {run.id} of {run.started_at:%Y-%m-%d} {flaw(run)}{f', as {run.stop_reason}' * bool(run.stop_reason)}."
+    cause = f", as {run.stop_reason}" if run.stop_reason else ""
+    why = f"Run {run.id} of {run.started_at:%Y-%m-%d} {flaw(run)}{cause}."
     advice = {"To see it all": [f"evalkit show {run.id}"]}
     return Message("warning", f"no result from {series.key}", f"{why} Quality went unchecked.", advice)
 
 
 def schedule_check(name: str, starts: list[datetime], every_hours: float | None) -> Check:
     """`starts` are the times at which it ran. With no stated interval, its longest recent wait is the usual one."""
-    waits = [later - earlier for earlier, later in pairwise(starts[-30:])]
-    usual = timedelta(hours=every_hours) if every_hours else max([timedelta(days=1), *waits])
+    usual = timedelta(hours=every_hours) if every_hours else _usual_wait(starts)
     waited = now() - starts[-1]
-    late = waited > usual * LATE and bool(every_hours or len(waits) >= 2)
+    late = waited > usual * LATE and bool(every_hours or len(starts) >= 3)
     hours = f"{waited / timedelta(hours=1):,.0f} hours, and one is due every {usual / timedelta(hours=1):,.0f}"
     summary = f"There has been no scheduled run for {hours}. Check the scheduler, and that it keeps the store."
     trouble = partial(Message, "warning", f"{name} did not run", summary) if late else None
@@ -108,7 +120,8 @@ def schedule_check(name: str, starts: list[datetime], every_hours: float | None)
 def gate_check(store: Store, results: Results, findings: list[Finding], config: Config) -> Check:
     info = results.info
     trouble = partial(_blocked, store, results, findings, config) if status(findings) != "pass" else None
-    return Check("gate", str(Key.of(info)), trouble, f"{info.name} ({info.id}) passed the gate.")
+    kind = "gate" if on_main(info) or info.triggered_by == "schedule" else BRANCH_GATE
+    return Check(kind, str(Key.of(info)), trouble, f"{info.name} ({info.id}) passed the gate.")
 
 
 def _blocked(store: Store, results: Results, findings: list[Finding], config: Config) -> Message:
@@ -122,8 +135,7 @@ def _blocked(store: Store, results: Results, findings: list[Finding], config: Co
     }
     if baseline := baseline_for(store, info.suite, info.target_name):
         sections |= change_sections(changes_between(baseline.info, info, config.root, config.alerts.prompts))
-    sections["To see it all"] = [
-        f"evalkit compare {baseline.info.id} {info.id}" if baseline else f"evalkit show {info.id}"
-    ]
+    command = f"compare {baseline.info.id} {info.id}" if baseline else f"show {info.id}"
+    sections["To see it all"] = [f"evalkit {command}"]
     summary = f"The verdict on {info.name} ({info.id}) is: {outcome}."
     return Message("warning", f"the gate blocked {Key.of(info)}", summary, sections)

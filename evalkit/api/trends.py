@@ -40,7 +40,7 @@ class History(Shown):
         self.others = [series.key for series in others]
         self._others, self._config, self._category = others, config, category
         # A misspelt name fails here, and not later inside a display.
-        self._metric = metric and timeline.trend(metric, category).metric
+        self._metric = metric and timeline.trend(metric).metric
         if category is not None:
             timeline.trend(metric, category)
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
 import evalkit as ek
-from evalkit.alerts import channels, troubles
+from evalkit.alerts import channels, incidents, troubles
 from evalkit.alerts.messages import Message
 from evalkit.analysis.trends.series import SIMULATED
 from tests.support.nights import cases
@@ -254,6 +254,32 @@ def test_setting_up_slack_brings_no_news_of_old_pull_requests(night, slack, monk
     assert statuses(ek.alert(verdict=ek.compare(base, run).gate(), run=run)) == {"Slack": "not set up"}
     monkeypatch.setenv("SLACK_WEBHOOK_URL", slack.url)
     assert not ek.alert().deliveries
+
+
+@pytest.mark.parametrize(("branch", "event", "lapses"), [("patch-1", "pull_request", True), ("main", "push", False)])
+def test_a_pull_requests_incident_lapses_in_silence_and_that_of_main_does_not(
+    night, slack, monkeypatch, branch, event, lapses
+):
+    base, today = night(1, triggered_by="push"), incidents.now()
+
+    def check(day, failing):
+        monkeypatch.setattr(incidents, "now", lambda: today + timedelta(day))
+        run = night(day, failing, triggered_by=event, branch=branch)
+        ek.alert(verdict=ek.compare(base, run).gate(), run=run)
+
+    check(2, 11), check(8, 11)
+    assert levels(slack) == ["Warning"]
+    check(10, 11), check(11, 10)
+    assert levels(slack) == (["Warning", "Warning", "Resolved"] if lapses else ["Warning", "Resolved"])
+
+
+def test_a_page_is_resolved_once_the_schedule_has_moved_to_another_branch(night, slack, pagerduty):
+    night(1, branch="master"), night(2, 30, branch="master"), night(9, branch="main")
+    ek.alert("shop")
+    assert pagerduty.open
+    night(10, branch="main")
+    assert ek.alert("shop").to_dict()["watched"] == ["shop · branch main · scheduled"]
+    assert not pagerduty.open and "no longer watched" in slack.text()
 
 
 def commit(author, subject, prompt=None):

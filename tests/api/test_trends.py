@@ -167,6 +167,32 @@ def test_under_four_fifths_of_shared_cases_restart(n, stretches):
     assert len(ek.history().timeline.trend().stretches) == stretches
 
 
+def test_a_quick_try_between_two_full_runs_hides_no_fall():
+    by_hand = {"triggered_by": "notebook"}
+    night(1, **by_hand), night(1.1, golden=cases(5), **by_hand), night(1.2, golden=cases(20), **by_hand)
+    night(2, 40, **by_hand)
+    history = ek.history()
+    assert list(history.frame.pass_rate) == [0.9, 0.6] and history.alerts()[0].level == "critical"
+    assert "Left out: 2 runs" in repr(history)
+    night(3, golden=cases(50), **by_hand)  # with no larger run after it, this may be the new set
+    assert list(ek.history().frame.cases) == [100, 100, 50]
+
+
+def test_a_metric_about_the_answer_is_watched_whatever_its_name():
+    def quotes_cost(output):
+        return 0.9 if output == "yes" else 0.2
+
+    for day, failing in ((1, 0), (2, 60)):
+        night(day, failing, graders=[quotes_cost, ek.max_latency(1)])
+    assert [alert.metric for alert in ek.history().alerts()] == ["quotes_cost"]
+    assert "max_latency" not in ek.history().timeline.watched
+
+
+def test_an_old_value_is_not_passed_off_as_the_latest():
+    night(1), night(2, bot=lambda question: 1 / 0)
+    assert "no value since 2026-01-01" in ek.history(metric="exact")._repr_html_()
+
+
 def test_a_person_restarts_a_trend_and_an_automatic_approval_only_moves_the_baseline():
     first, better = night(1, 20), night(2, 0)
     baselines.approve(better.store, better.results, None, "CI", automatic=True)
@@ -209,6 +235,8 @@ def test_mistakes_name_the_cure():
     for wrong, cure in (({"metric": "exakt"}, "'exact'"), ({"suite": "shops"}, "'shop'"), ({"category": "c"}, "a, b")):
         with pytest.raises(ek.EvalkitError, match=cure):
             ek.history(**wrong)
+    with pytest.raises(ek.EvalkitError, match="such as 0.8"):
+        ek.history().plot(threshold="80%")
     with pytest.raises(ek.EvalkitError, match="Name a graded metric"):
         ek.history().explain("p95_latency_s")
 

@@ -39,6 +39,10 @@ def figure(metric: str, value: float) -> str:
     return f"{value:.1%}" if metric in (PASS_RATE, "cache hit rate") else f"{Decimal(f'{round(value, 12):.3g}'):,f}"
 
 
+def moved(metric: str, before: float, after: float) -> str:
+    return f"{figure(metric, before)} → {figure(metric, after)}"
+
+
 @dataclass
 class Alert:
     """`rule` is drop (one run against the baseline), week (7 days against the 7 before) or drift (the CUSUM).

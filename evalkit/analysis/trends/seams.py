@@ -30,8 +30,8 @@ class Seams:
     """Measuring a seam reads both runs' tables. Runs never change, so the answer is kept in the store's cache."""
 
     def __init__(self, store: Store) -> None:
-        self._path = store.cache_dir / "seams.json"
-        self._store, self._unsaved = store, False
+        self._store, self._path = store, store.cache_dir / "seams.json"
+        self._unsaved = False
 
     @cached_property
     def _known(self) -> dict[str, Any]:
@@ -51,7 +51,8 @@ class Seams:
         """
         key = f"{old.id}.{old.revision} {new.id}.{new.revision}"
         if key not in self._known:
-            self._known[key], self._unsaved = _measure(self._store.read(old), self._store.read(new)), True
+            self._known[key] = _measure(self._store.read(old), self._store.read(new))
+            self._unsaved = True
         return self._known[key]
 
     def save(self) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, NamedTuple
@@ -28,20 +28,25 @@ class Key(NamedTuple):
         return cls(run.suite, run.profile, run.target_name, run.branch, run.triggered_by == "schedule")
 
     def __str__(self) -> str:
-        named = (f"{name} {value}" for name in ("profile", "target", "branch") if (value := getattr(self, name)))
-        return " · ".join([self.suite, *named, *["scheduled"] * self.scheduled])
+        named = [f"{name} {value}" for name in ("profile", "target", "branch") if (value := getattr(self, name))]
+        return " · ".join([self.suite, *named, "scheduled"] if self.scheduled else [self.suite, *named])
 
 
 @dataclass
 class Series:
-    """`attempts` are all its runs, oldest first, and `runs` those that count."""
+    """`attempts` are all its runs, oldest first, `runs` those that count, and `left_out` says why the rest do not."""
 
     key: Key
     attempts: list[RunInfo]
     runs: list[RunInfo] = field(init=False)
+    left_out: dict[str, str] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.runs = [run for run in self.attempts if not flaw(run)]
+        self.left_out = {run.id: why for run in self.attempts if (why := flaw(run))}
+        if not self.key.scheduled:
+            sound = [run for run in self.attempts if run.id not in self.left_out]
+            self.left_out |= {run.id: "was a quick try between two runs of a larger set" for run in _tries(sound)}
+        self.runs = [run for run in self.attempts if run.id not in self.left_out]
 
     @property
     def simulated(self) -> bool:
@@ -61,6 +66,17 @@ def flaw(run: RunInfo) -> str | None:
     return None
 
 
+def _tries(runs: list[RunInfo]) -> Iterator[RunInfo]:
+    """Runs of a few cases between two runs of one set. Each would restart the trend, and so hide a fall."""
+    last_use = {run.dataset_fingerprint: place for place, run in enumerate(runs)}
+    size = until = 0
+    for place, run in enumerate(runs):
+        if place < until and run.n_cases < ENOUGH * size:
+            yield run
+        elif last_use[run.dataset_fingerprint] > until:
+            size, until = run.n_cases, last_use[run.dataset_fingerprint]
+
+
 def subject(run: RunInfo) -> str:
     """What was run: a function, a model or a command."""
     return run.name if run.ingested else str(run.target.get("name"))
@@ -74,7 +90,8 @@ def all_series(infos: Iterable[RunInfo]) -> list[Series]:
     found = []
     for key, runs in groups.items():
         once = _graded_once(runs, key.scheduled)
-        rivals, parts = set() if key.target else _side_by_side(once), defaultdict(list)
+        rivals = set() if key.target else _side_by_side(once)
+        parts = defaultdict(list)
         for run in once:
             parts[subject(run) if rivals and subject(run) in rivals else key.target].append(run)
         found += [Series(key._replace(target=target), part) for target, part in parts.items()]

@@ -72,7 +72,14 @@ def value_of(run: RunInfo, metric: str, category: str | None = None) -> float | 
 
 
 def _ruler(run: RunInfo, metric: str) -> Any:
-    return run.graders if metric == PASS_RATE else None if metric in USAGE else run.metrics[metric].fingerprint
+    if metric in USAGE:
+        return None
+    return run.graders if metric == PASS_RATE else run.metrics[metric].fingerprint
+
+
+def _check_known(what: str, name: str, known: list[str]) -> None:
+    if name not in known:
+        raise InputError(f"These runs have no {what} {name!r}.{suggest(name, known)} They have {some(known, 12)}.")
 
 
 class Timeline:
@@ -92,10 +99,19 @@ class Timeline:
         names = dict.fromkeys([PASS_RATE, *(name for run in reversed(self.runs) for name in run.metrics), *USAGE])
         return [name for name in names if any(value_of(run, name) is not None for run in reversed(self.runs))]
 
-    @property
+    @cached_property
     def watched(self) -> list[str]:
         """The metrics that raise alerts. Latency and cost swing too much from night to night."""
-        return [name for name in self.metrics if name not in USAGE and not _NOISY.search(name)]
+
+        def noisy(name: str) -> bool:  # a grader such as quotes_cost is about the answer, and higher is better
+            return bool(_NOISY.search(name)) and (name.startswith("max_") or self._lower_is_better(name))
+
+        return [name for name in self.metrics if name not in USAGE and not noisy(name)]
+
+    def _lower_is_better(self, metric: str) -> bool:
+        if metric in FIELDS:
+            return metric in ("p95 latency", "cost per query")
+        return next(run.metrics[metric] for run in reversed(self.runs) if metric in run.metrics).lower_is_better
 
     @cached_property
     def categories(self) -> list[str]:
@@ -104,23 +120,19 @@ class Timeline:
     def trend(self, metric: str | None = None, category: str | None = None) -> Trend:
         if not self.metrics:
             raise InputError(f"No run of {self.series.key} has figures that count yet. Finish one first.")
+        metric = metric or self.metrics[0]
         if metric not in self.metrics:
-            metric = {key: name for name, key in FIELDS.items()}.get(metric or "", metric) or self.metrics[0]
-        checks = (("metric", metric, self.metrics), ("category", category, category is not None and self.categories))
-        for what, name, known in checks:
-            if known and name and name not in known:
-                raise InputError(
-                    f"These runs have no {what} {name!r}.{suggest(name, known)} They have {some(known, 12)}."
-                )
-        assert metric
+            metric = {key: name for name, key in FIELDS.items()}.get(metric, metric)  # a column of `frame` will do
+            _check_known("metric", metric, self.metrics)
+        if category is not None:
+            _check_known("category", category, self.categories)
         if (metric, category) not in self._trends:
             self._trends[metric, category] = self._trace(metric, category)
             self._seams.save()
         return self._trends[metric, category]
 
     def _trace(self, metric: str, category: str | None) -> Trend:
-        known = next(run for run in reversed(self.runs) if value_of(run, metric) is not None).metrics.get(metric)
-        trend = Trend(metric, category, known.lower_is_better if known else metric in USAGE and "rate" not in metric)
+        trend = Trend(metric, category, self._lower_is_better(metric))
         waiting, last = self._baselines[::-1], None
         for run in self.runs:
             if (value := value_of(run, metric, category)) is None:
@@ -137,20 +149,22 @@ class Timeline:
                 point = Point(run, value, last.offset + shift, last.baseline + shift, last.baseline_run)
             if due and (level := self._level(due[-1].run, run, trend)) is not None:
                 point.baseline, point.baseline_run = level, due[-1].run
-            trend.stretches[-1].append(last := point)
-        # A metric whose grader was taken away has no next stretch, and its alerts must end all the same.
-        later = (
-            run
-            for run in self.runs
-            if last and run.started_at > last.run.started_at and run.graders != last.run.graders
-        )
-        ends = [*(stretch[0].run for stretch in trend.stretches[1:]), next(later, None)]
-        for stretch, end in zip(trend.stretches, ends, strict=False):
+            trend.stretches[-1].append(point)
+            last = point
+        for stretch, end in zip(trend.stretches, self._ends(trend), strict=True):
             for alert in alerts_of(stretch, metric, category, trend.lower_is_better, self.drops):
                 if end and alert.until is None:
                     alert.until, alert.restarted = end.started_at.date(), True
                 trend.alerts.append(alert)
         return trend
+
+    def _ends(self, trend: Trend) -> list[RunInfo | None]:
+        """The run that ended each stretch. A metric whose grader was taken away has no next one, and ends too."""
+        if not trend.stretches:
+            return []
+        last = trend.stretches[-1][-1].run
+        later = (run for run in self.runs if run.started_at > last.started_at and run.graders != last.graders)
+        return [*(stretch[0].run for stretch in trend.stretches[1:]), next(later, None)]
 
     def _shift(self, old: RunInfo, new: RunInfo, trend: Trend) -> float | None:
         """What a change of set adds to the old run's value. None if the two runs were not measured alike."""

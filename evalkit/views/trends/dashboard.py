@@ -20,7 +20,7 @@ from evalkit.views.comparisons import comparison_blocks
 from evalkit.views.html import to_html
 from evalkit.views.plots import GREY
 from evalkit.views.trends.plot import plot_trend
-from evalkit.views.trends.tables import TONES, shown
+from evalkit.views.trends.tables import alert_text, shown
 
 # Grey ink on a clear ground can be read in a light theme and in a dark one.
 _INK: Any = dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), GREY)
@@ -35,26 +35,19 @@ class Chart(anywidget.AnyWidget):
     chosen = traitlets.Unicode().tag(sync=True)
 
 
+def _menu(description: str, options: Any, value: Any) -> widgets.Dropdown:
+    looks = {"layout": {"width": "auto", "margin": "2px 16px 2px 0"}, "style": {"description_width": "initial"}}
+    return widgets.Dropdown(description=description, options=options, value=value, **looks)
+
+
 class Dashboard(widgets.VBox):
     def __init__(self, store: Store, timeline: Timeline, metric: str | None, category: str | None) -> None:
         self._store, self._timeline = store, timeline
-        layout = {"width": "auto", "margin": "2px 16px 2px 0"}
-
-        def menu(description: str, options: Any, value: Any) -> widgets.Dropdown:
-            return widgets.Dropdown(
-                description=description,
-                options=options,
-                value=value,
-                layout=layout,
-                style={"description_width": "initial"},
-            )
-
-        self.metric = menu("Metric", timeline.metrics, timeline.trend(metric, category).metric)
-        self.category = menu(
-            "Category", [("all", ""), *((clip(c, 40), c) for c in timeline.categories)], category or ""
-        )
-        self.window = menu("Average over", [(f"{days} days", days) for days in (3, 7, 14, 28)], 7)
-        self.against = menu("Compare a run with", ["its baseline", "the run before"], "its baseline")
+        categories = [("all", ""), *((clip(name, 40), name) for name in timeline.categories)]
+        self.metric = _menu("Metric", timeline.metrics, timeline.trend(metric, category).metric)
+        self.category = _menu("Category", categories, category or "")
+        self.window = _menu("Average over", [(f"{days} days", days) for days in (3, 7, 14, 28)], 7)
+        self.against = _menu("Compare a run with", ["its baseline", "the run before"], "its baseline")
         self.chart, self.alerts, self.diff = Chart(), widgets.HTML(), widgets.HTML()
         menus = widgets.HBox([self.metric, self.category, self.window, self.against], layout={"flex_flow": "row wrap"})
         super().__init__([menus, self.chart, self.alerts, self.diff])
@@ -70,7 +63,7 @@ class Dashboard(widgets.VBox):
 
         self._trend = trend = self._timeline.trend(self.metric.value, self.category.value or None)
         standing = [a for a in trend.alerts if a.active and trend.metric in self._timeline.watched]
-        notes = [Text(f"{alert.level.capitalize()}: {alert.message}", TONES[alert.level]) for alert in standing]
+        notes = [Text(*alert_text(alert)) for alert in standing]
         self.alerts.value = to_html(notes if trend.points else [Text("No run has a value of this metric here.")])
         picture, points = io.BytesIO(), []
         if trend.points:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from datetime import timedelta
+from numbers import Real
 from typing import Any
 
 from evalkit.analysis.differences import PASS_RATE
@@ -31,6 +32,8 @@ def plot_trend(timeline: Timeline, trend: Trend, ax: Any, window: int = 7, thres
 
     if not isinstance(window, int) or window < 1:
         raise InputError(f"window is a whole number of days, such as 7, not {window!r}.")
+    if not isinstance(threshold, Real | None):
+        raise InputError(f"threshold is a value of {trend.metric}, such as 0.8, not {threshold!r}.")
     if not trend.points:
         raise InputError(f"No run has a value of {trend.metric} for {trend.category}. Name another metric.")
     ax, watched = axes(ax, 9, 4), trend.metric in timeline.watched
@@ -44,7 +47,8 @@ def plot_trend(timeline: Timeline, trend: Trend, ax: Any, window: int = 7, thres
         days = {p.day: (p.run.started_at, mean) for p, mean in zip(stretch, averages(stretch, window), strict=True)}
         if len(days) > 1:
             ax.plot(*zip(*days.values(), strict=True), color=MAIN, linewidth=2, zorder=3, label=f"{window}-day average")
-        at = [*(p.run.started_at for p in stretch), stretch[-1].run.started_at + margin * (stretch[-1] is points[-1])]
+        at = [p.run.started_at for p in stretch]
+        at.append(at[-1] + margin if stretch[-1] is points[-1] else at[-1])
         levels = [p.baseline for p in (*stretch, stretch[-1])]
         ax.step(at, levels, where="post", color=GREY, linewidth=1.2, label="baseline")
         if watched and threshold is None:
@@ -66,7 +70,7 @@ def plot_trend(timeline: Timeline, trend: Trend, ax: Any, window: int = 7, thres
     ax.grid(axis="y", alpha=0.2)
     ax.set_ylabel(_UNITS.get(trend.metric, ""))
     name = label(trend.metric) + (f" in {label(trend.category)}" if trend.category else "")
-    ax.set_title(name + "  (simulated dates)" * timeline.series.simulated, loc="left")
+    ax.set_title(f"{name}  (simulated dates)" if timeline.series.simulated else name, loc="left")
     ax.set_title(label(str(timeline.series.key), 70), loc="right", fontsize=8, color=GREY)
     entries = {text: handle for handle, text in zip(*ax.get_legend_handles_labels(), strict=True)}
     place = {"loc": "upper left", "bbox_to_anchor": (0, -0.12), "ncols": 6}

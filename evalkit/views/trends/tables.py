@@ -9,8 +9,8 @@ from typing import Any
 
 from evalkit.analysis.differences import PASS_RATE
 from evalkit.analysis.findings import count, some
-from evalkit.analysis.trends.alarms import Alert, averages, figure
-from evalkit.analysis.trends.series import SIMULATED, Series, flaw
+from evalkit.analysis.trends.alarms import Alert, averages, figure, moved
+from evalkit.analysis.trends.series import SIMULATED, Series
 from evalkit.analysis.trends.timeline import Timeline, Trend
 from evalkit.stats.drift import REFERENCE_DAYS
 from evalkit.views.blocks import Banner, Block, Cell, Heading, Table, Text, clip, seconds, when
@@ -21,113 +21,108 @@ MOST_ROWS = 10
 
 
 def shown(metric: str, value: float) -> str:
-    return seconds(value) if metric == "p95 latency" else "$" * (metric == "cost per query") + figure(metric, value)
+    if metric == "p95 latency":
+        return seconds(value)
+    return f"${figure(metric, value)}" if metric == "cost per query" else figure(metric, value)
+
+
+def alert_text(alert: Alert) -> tuple[str, str]:
+    """Its sentence and its tone."""
+    return f"{alert.level.capitalize()}: {alert.message}", TONES[alert.level]
 
 
 def history_blocks(timeline: Timeline, others: list[Series], metric: str | None, category: str | None) -> list[Block]:
     runs, series = timeline.runs, timeline.series
     span = f", {runs[0].started_at:%Y-%m-%d} to {runs[-1].started_at:%Y-%m-%d}" if runs else ""
-    blocks: list[Block] = [Heading(f"{series.key}{f' · {category}' * bool(category)}", count(len(runs), "run") + span)]
-    blocks += [Text(SIMULATED, "warn")] * series.simulated
+    title = f"{series.key} · {category}" if category else str(series.key)
+    blocks: list[Block] = [Heading(title, count(len(runs), "run") + span)]
+    if series.simulated:
+        blocks.append(Text(SIMULATED, "warn"))
     if runs:
         alerts = timeline.alerts(metric, category, past=True)
-        trends = [timeline.trend(name, category) for name in ([metric] if metric else timeline.metrics)]
-        rows = [
-            _row(trend, alerts, bool(metric) or trend.metric in timeline.watched) for trend in trends if trend.points
-        ]
-        blocks += [_banner(alerts), Table(["metric", "last runs", "latest", "7 days", "baseline", "state"], rows)]
-        if alerts:
-            states = [
-                [
-                    Cell(a.level, f"ended {a.until}" * (not a.active), TONES[a.level] if a.active else "muted"),
-                    a.raised,
-                    a.message,
-                ]
-                for a in alerts
-            ]
-            blocks.append(_table("Alerts", ["level", "raised", "what"], states))
-        if timeline.marks:
-            marks = [[f"{mark.at:%Y-%m-%d}", mark.text] for mark in reversed(timeline.marks)]
-            blocks.append(_table("Changes", ["day", "what"], marks))
-    left_out = Counter(filter(None, map(flaw, series.attempts)))
-    blocks += [
-        Text(f"Left out: {count(n, 'run')}, as {'each' if n > 1 else 'it'} {why}.", "muted")
-        for why, n in left_out.items()
-    ]
-    if others:
-        listed = "; ".join(f"{other.key} ({count(len(other.runs), 'run')})" for other in others[:6])
-        more = f"; and {len(others) - 6:,} more" * (len(others) > 6)
         blocks.append(
-            Text(f"Other series: {listed}{more}. Pick one by suite, profile, target, branch or scheduled.", "muted")
+            Banner(*alert_text(alerts[0])) if alerts and alerts[0].active else Banner("No alert stands", "good")
+        )
+        trends = [timeline.trend(name, category) for name in ([metric] if metric else timeline.metrics)]
+        rows = [[*_figures(trend), _state(timeline, trend, bool(metric))] for trend in trends if trend.points]
+        blocks.append(Table(["metric", "last runs", "latest", "7 days", "baseline", "state"], rows))
+        blocks += _table("Alerts", ["level", "raised", "what"], [[_level(a), a.raised, a.message] for a in alerts])
+        blocks += _table("Changes", ["day", "what"], [[mark.at.date(), mark.text] for mark in timeline.marks[::-1]])
+    for why, n in Counter(series.left_out.values()).items():
+        blocks.append(Text(f"Left out: {count(n, 'run')}, as {'each' if n > 1 else 'it'} {why}.", "muted"))
+    if others:
+        listed = some([f"{other.key} ({count(len(other.runs), 'run')})" for other in others], 6)
+        blocks.append(
+            Text(f"Other series: {listed}. Pick one by suite, profile, target, branch or scheduled.", "muted")
         )
     return blocks
 
 
-def _table(title: str, columns: list[str], rows: Sequence[Sequence[object]]) -> Table:
-    more = f"And {len(rows) - MOST_ROWS:,} more." * (len(rows) > MOST_ROWS)
-    return Table(columns, rows[:MOST_ROWS], title, columns[-1:], more=more)
+def _table(title: str, columns: list[str], rows: Sequence[Sequence[object]]) -> list[Block]:
+    """The first rows, or no table if there are none."""
+    more = f"And {len(rows) - MOST_ROWS:,} more." if len(rows) > MOST_ROWS else ""
+    return [Table(columns, rows[:MOST_ROWS], title, columns[-1:], more=more)] if rows else []
 
 
-def _banner(alerts: list[Alert]) -> Banner:
-    if alerts and alerts[0].active:
-        return Banner(f"{alerts[0].level.capitalize()}: {alerts[0].message}", TONES[alerts[0].level])
-    return Banner("No alert stands", "good")
-
-
-def _row(trend: Trend, alerts: list[Alert], watched: bool) -> list[object]:
-    stretch = trend.stretches[-1]
-    level = next((alert.level for alert in alerts if alert.active and alert.metric == trend.metric), None)
-    learning = f"(drift: learning, {trend.days}/{REFERENCE_DAYS})" * (trend.days < REFERENCE_DAYS)
-    state = (
-        Cell(level or "no alert", learning, TONES.get(level or "")) if watched else Cell("not watched", tone="muted")
+def _level(alert: Alert) -> Cell:
+    return (
+        Cell(alert.level, tone=TONES[alert.level])
+        if alert.active
+        else Cell(alert.level, f"ended {alert.until}", "muted")
     )
+
+
+def _figures(trend: Trend) -> list[object]:
+    stretch = trend.stretches[-1]
     values = [point.value for point in stretch[-24:]]
-    middle, spread = (min(values) + max(values)) / 2, max(max(values) - min(values), 0.05 * abs(values[-1]), 1e-9)
+    middle = (min(values) + max(values)) / 2
+    spread = max(max(values) - min(values), 0.05 * abs(values[-1]), 1e-9)  # so that a ripple looks like one
     spark = "".join("▁▂▃▄▅▆▇"[round(3 + 6 * (value - middle) / spread)] for value in values)
     figures = (stretch[-1].value, averages(stretch)[-1], stretch[-1].baseline)
-    return [trend.metric, Cell(spark, tone="muted"), *(shown(trend.metric, value) for value in figures), state]
+    return [trend.metric, Cell(spark, tone="muted"), *(shown(trend.metric, value) for value in figures)]
+
+
+def _state(timeline: Timeline, trend: Trend, named: bool) -> Cell:
+    last = trend.stretches[-1][-1]
+    stale = "" if last.run is timeline.runs[-1] else f"(no value since {last.day})"
+    if not named and trend.metric not in timeline.watched:
+        return Cell("not watched", stale, "muted")
+    learning = f"(drift: learning, {trend.days}/{REFERENCE_DAYS})" if trend.days < REFERENCE_DAYS else ""
+    for alert in timeline.alerts(trend.metric, trend.category):
+        return Cell(alert.level, stale or learning, TONES[alert.level])
+    return Cell("no alert", stale or learning)
 
 
 def explanation_blocks(explanation: Explanation, simulated: bool) -> list[Block]:
-    found, changes = explanation.decline, explanation.changes
+    found, changes, metric = explanation.decline, explanation.changes, explanation.decline.metric
     ends = (f"{run.name} ({run.id}, {when(run.started_at)})" for run in (found.good, found.bad))
-    blocks: list[Block] = [Heading(found.metric + f" in {found.category}" * bool(found.category), " → ".join(ends))]
-    blocks += [Text(SIMULATED, "warn")] * simulated
+    blocks: list[Block] = [Heading(f"{metric} in {found.category}" if found.category else metric, " → ".join(ends))]
+    if simulated:
+        blocks.append(Text(SIMULATED, "warn"))
     if found.before is None or found.after is None:
         return [*blocks, Banner("The two runs share no scored case", "warn")]
-
-    def moved(before: float, after: float) -> str:
-        return f"{figure(found.metric, before)} → {figure(found.metric, after)}"
-
-    total = f"{moved(found.before, found.after)} on {count(found.n, 'shared case')}"
+    total = f"{moved(metric, found.before, found.after)} on {count(found.n, 'shared case')}"
     text = f"{count(len(found.worse), 'case')} got worse, {len(found.better):,} better"
     blocks.append(Banner(text, "bad" if found.worse else None, total))
     if found.categories:
-        parts = [[clip(c.name, 60), moved(c.before, c.after), f"{c.share:.0%}", c.since] for c in found.categories]
-        blocks.append(Table(["category", found.metric, "share of the loss", "since"], parts, "Where"))
-    if found.cases:
-        scored = found.metric != PASS_RATE
-        rows = [
-            [
-                Cell(c.name, moved(c.before, c.after) * scored),
-                c.since,
-                clip(d.input),
-                clip(d.output),
-                Cell(clip(d.why), tone="bad"),
-            ]
-            for c in found.cases
-            if (d := c.detail)
+        parts = [
+            [clip(c.name, 60), moved(metric, c.before, c.after), f"{c.share:.0%}", c.since] for c in found.categories
         ]
-        more = f"Also worse: {some(found.worse[len(rows) :], 20)}." * (len(found.worse) > len(rows))
+        blocks.append(Table(["category", metric, "share of the loss", "since"], parts, "Where"))
+    rows = []
+    for case in found.cases:
+        if said := case.detail:
+            name = Cell(case.name, "" if metric == PASS_RATE else moved(metric, case.before, case.after))
+            rows.append([name, case.since, clip(said.input), clip(said.output), Cell(clip(said.why), tone="bad")])
+    if rows:
+        more = f"Also worse: {some(found.worse[len(rows) :], 20)}." if len(found.worse) > len(rows) else ""
         columns = ["case", "since", "input", "now", "why"]
         blocks.append(Table(columns, rows, "Worst cases", columns[2:], more=more))
-    if changes.commits:
-        commits = [[commit.sha, commit.author, commit.subject] for commit in changes.commits]
-        blocks.append(_table("Commits since the baseline", ["commit", "author", "subject"], commits))
-    if changes.lines:
-        lines = [[line.place, line.sha, line.author, clip(line.text)] for line in changes.lines]
-        blocks.append(_table("Changed prompt lines", ["line", "commit", "author", "text"], lines))
-    return blocks + [Text(changes.note, "muted")] * bool(changes.note)
+    commits = [[commit.sha, commit.author, commit.subject] for commit in changes.commits]
+    blocks += _table("Commits since the baseline", ["commit", "author", "subject"], commits)
+    lines = [[line.place, line.sha, line.author, clip(line.text)] for line in changes.lines]
+    blocks += _table("Changed prompt lines", ["line", "commit", "author", "text"], lines)
+    return [*blocks, Text(changes.note, "muted")] if changes.note else blocks
 
 
 def round_blocks(done: Any) -> list[Block]:
@@ -136,28 +131,27 @@ def round_blocks(done: Any) -> list[Block]:
     for _, group in groupby(done.deliveries, key=lambda delivery: delivery.incident):
         deliveries = list(group)
         message = deliveries[0].message
-        blocks.append(Banner(f"{message.level.capitalize()}: {message.title}", TONES[message.level]))
-        blocks.append(Text(message.summary))
-        nowhere = all(delivery.status == "not set up" for delivery in deliveries)
-        for heading, lines in () if nowhere else message.sections.items():
-            blocks += [Text(heading, "muted"), *(Text(f"• {line}") for line in lines)]
-        blocks += [Text(f"Dashboard: {message.link}")] * bool(message.link)
-        for delivery in deliveries:
-            text, tone = {
-                "sent": ("Sent to {to}.", "good"),
-                "dry run": ("A dry run: this would go to {to}" + (", but {why}." if delivery.detail else "."), "muted"),
-                "not set up": ("Not sent to {to}: {why}.", "warn"),
-                "failed": ("Delivery to {to} failed ({why}). It will be tried again next time.", "bad"),
-            }[delivery.status]
-            blocks.append(Text(text.format(to=delivery.channel, why=delivery.detail), tone))
-    blocks += [
-        Text(f"Still open, and already sent: {message.title}.", TONES[message.level]) for message in done.standing
-    ]
-    if not blocks:
-        blocks.append(Banner("Nothing to send", "good" if done.watched else None))
-    watched = (
-        f"Watching {some(done.watched)}."
-        if done.watched
-        else "No scheduled run was checked. Trend alerts are sent for scheduled runs only."
-    )
-    return [*blocks, Text(watched, "muted")]
+        blocks += [
+            Banner(f"{message.level.capitalize()}: {message.title}", TONES[message.level]),
+            Text(message.summary),
+        ]
+        if any(delivery.status != "not set up" for delivery in deliveries):
+            for heading, lines in message.sections.items():
+                blocks += [Text(heading, "muted"), *(Text(f"• {line}") for line in lines)]
+        if message.link:
+            blocks.append(Text(f"Dashboard: {message.link}"))
+        blocks += [_outcome(delivery.status, delivery.channel, delivery.detail) for delivery in deliveries]
+    blocks += [Text(f"Still open, and already sent: {m.title}.", TONES[m.level]) for m in done.standing]
+    blocks = blocks or [Banner("Nothing to send", "good" if done.watched else None)]
+    if not done.watched:
+        return [*blocks, Text("No scheduled run was checked. Trend alerts are sent for scheduled runs only.", "muted")]
+    return [*blocks, Text(f"Watching {some(done.watched)}.", "muted")]
+
+
+def _outcome(status: str, channel: str, why: str) -> Text:
+    return {
+        "sent": Text(f"Sent to {channel}.", "good"),
+        "dry run": Text(f"A dry run: this would go to {channel}{f', but {why}' if why else ''}.", "muted"),
+        "not set up": Text(f"Not sent to {channel}: {why}.", "warn"),
+        "failed": Text(f"Delivery to {channel} failed ({why}). It will be tried again next time.", "bad"),
+    }[status]
