@@ -16,13 +16,18 @@ NIGHTS = [date(2026, 1, 1) + timedelta(night) for night in range(28 + 90)]
 DECLINE = 1 - 0.03 * np.clip((np.arange(len(NIGHTS)) - 27) / 42, 0, 1)
 
 
+def history(random, factors):
+    """How many of a new suite's 100 cases pass on each night."""
+    chances = np.r_[np.ones(80), np.zeros(8), random.uniform(0.3, 0.9, 12)]
+    return (random.random((len(NIGHTS), 100)) < np.outer(factors, chances)).sum(axis=1)
+
+
 def simulate(histories, seed=0):
     """The percentage of histories with an alarm, by scenario and rule."""
     random, alarms = np.random.default_rng(seed), Counter()
     for _ in range(histories):
-        chances = np.r_[np.ones(80), np.zeros(8), random.uniform(0.3, 0.9, 12)]
-        for scenario, factor, limits in (("no change", 1, [90]), ("decline", DECLINE[:, None], [42, 90])):
-            rates = (random.random((len(NIGHTS), 100)) < chances * factor).mean(axis=1).tolist()
+        for scenario, factors, limits in (("no change", np.ones(len(NIGHTS)), [90]), ("decline", DECLINE, [42, 90])):
+            rates = (history(random, factors) / 100).tolist()
             daily = dict(zip(NIGHTS, rates, strict=True))
             drops = [night for night in NIGHTS if fell(rates[0], daily[night], CRITICAL_DROP)]
             for rule, nights in (("drop", drops), ("week", weekly_drops(daily)), ("drift", cusum(daily).alarms)):
@@ -33,7 +38,7 @@ def simulate(histories, seed=0):
 
 
 if __name__ == "__main__":
-    found, rules = simulate(10_000), ("drop", "week", "drift")
-    print(f"{'% of 10,000 histories':26}" + "".join(f"{rule:>8}" for rule in rules))
+    found, rules = simulate(100_000), ("drop", "week", "drift")
+    print(f"{'% of 100,000 histories':26}" + "".join(f"{rule:>8}" for rule in rules))
     for scenario in dict.fromkeys(scenario for scenario, _ in found):
         print(f"{scenario:26}" + "".join(f"{found[scenario, rule]:8.1f}" for rule in rules))

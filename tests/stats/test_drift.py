@@ -53,17 +53,31 @@ def test_three_good_days_clear_the_alarm_of_a_long_slide():
     assert (min(alarms), max(alarms)) == (day(29), day(70))
 
 
+SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/drift.py"))
+
+
+def test_the_weekly_rule_agrees_with_whole_number_arithmetic_on_every_night():
+    random, ties = np.random.default_rng(0), 0
+    for _ in range(1000):
+        passes = SIMULATION["history"](random, SIMULATION["DECLINE"])
+        weeks = np.convolve(passes, np.ones(7, int), "valid")
+        margins = 97 * weeks[:-7] - 100 * weeks[7:]  # the first is that of day 14
+        found = [night for night in weekly_drops(series(passes / 100)) if night >= day(14)]
+        assert found == [day(14 + int(i)) for i in np.flatnonzero(margins > 0)]
+        ties += (margins == 0).sum()
+    assert ties  # a fall of exactly 3% raises nothing
+
+
 def test_simulated_suites_of_100_cases_rarely_alarm_unless_they_decline():
-    found = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/drift.py"))["simulate"](1500)
+    found = SIMULATION["simulate"](2000)
     expected = {
         "no change, by night 90": (5.5, 0.9),
         "decline, by night 42": (30, 88),
-        "decline, by night 90": (58, 100),
+        "decline, by night 90": (58, 99.95),  # the least that rounds to 100
     }
     for scenario, figures in expected.items():
         for rule, percent in zip(("week", "drift"), figures, strict=True):
-            standard_error = (percent * (100 - percent) / 1500) ** 0.5
-            assert found[scenario, rule] == approx(
-                percent, abs=3 * standard_error + (0.05 * percent if rule == "week" else 0.2)
-            )
+            # The expected figures are a sample too, of 10,000 histories.
+            standard_error = (percent * (100 - percent) * (1 / 2000 + 1 / 10_000)) ** 0.5
+            assert found[scenario, rule] == approx(percent, abs=3 * standard_error)
     assert found["no change, by night 90", "drop"] < 0.5
