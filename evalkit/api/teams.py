@@ -58,8 +58,8 @@ def export(to: str | os.PathLike[str], *, suite: str | None = None, store: Store
         write_whole(Path(to), "".join(line for info in infos for line in databases.influx_lines(info)).encode())
         written = len(infos)
     same = len(infos) - written
-    sentence = f"Wrote {count(written, 'run')} to {to}" + f"; it already had {same:,}" * bool(same)
-    return Done({"to": to, "written": written, "unchanged": same}, [f"{sentence}."])
+    had = f"; it already had {same:,}" if same else ""
+    return Done({"to": to, "written": written, "unchanged": same}, [f"Wrote {count(written, 'run')} to {to}{had}."])
 
 
 def prune(
@@ -73,14 +73,13 @@ def prune(
         if not (isinstance(value, int | float) and value >= 0):
             raise InputError(f"{name} must be a number, 0 or more, not {value!r}. For example: prune(90, keep=10).")
     opened = _open(store, suite)
-    kept = pruning.choose(opened, older_than, keep, suite)
-    due = kept.pop("", [])
+    due, kept = pruning.choose(opened, older_than, keep, suite)
     freed = sum(pruning.prune_run(opened, info, dry_run) for info in _watched("pruning", due))
     size = f"{freed / 1e6:,.1f} MB" if freed >= 1e6 else f"{freed / 1e3:,.1f} kB"
-    runs = f"{count(len(due), 'run')} older than {older_than:g} {'day' if older_than == 1 else 'days'}"
-    done = (
-        f"Would prune {runs} and free {size}. Nothing was changed." if dry_run else f"Pruned {runs} and freed {size}."
-    )
+    runs = f"{count(len(due), 'run')} older than {count(older_than, 'day')}"
+    done = f"Pruned {runs} and freed {size}."
+    if dry_run:
+        done = f"Would prune {runs} and free {size}. Nothing was changed."
     ids = {reason: [info.id for info in infos] for reason, infos in kept.items()}
     figures = {"dry_run": dry_run, "pruned": [info.id for info in due], "freed_bytes": freed, "kept": ids}
     return Done(figures, [done, *(f"Left {count(len(ids[why]), 'old run')} whole: {why}." for why in ids)])

@@ -12,10 +12,13 @@ from evalkit.redaction import MASK, redact_error, remember_environment
 
 # Up to the last @, since people paste passwords that hold / and @.
 _USER = re.compile(r"(?<=://)([^:@]*:)?(.*)@")
+_IN_QUERY = re.compile(r"(?i)(?:password|key|token|sig)=([^&]+)")
 
 
 def public(url: str) -> str:
-    return _USER.sub("", url).partition("?")[0] if not re.search(r"\?\w+=.*@", url) else public(url.partition("?")[0])
+    if re.search(r"\?\w+=.*@", url):  # that @ is in the query
+        url = url.partition("?")[0]
+    return _USER.sub("", url).partition("?")[0]
 
 
 @contextmanager
@@ -30,9 +33,7 @@ def reaching(url: str, install: str, cure: str) -> Iterator[None]:
     except Exception as error:
         remember_environment()
         said = " ".join(redact_error(str(error) or type(error).__name__).split())
-        secrets = [found[1] for found in _USER.findall(url)] + re.findall(
-            r"(?i)(?:password|key|token|sig)=([^&]+)", url
-        )
+        secrets = [password for _, password in _USER.findall(url)] + _IN_QUERY.findall(url)
         for piece in filter(None, re.split(r"[@/:?#\s]", " ".join([*secrets, *map(unquote, secrets)]))):
             said = re.sub(rf"(?<!\w){re.escape(piece)}(?!\w)", MASK, said)
         raise StoreError(f"Cannot use {public(url)}: {said.rstrip('.')}. {cure}") from None

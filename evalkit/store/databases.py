@@ -82,12 +82,9 @@ def influx_lines(info: RunInfo) -> Iterator[str]:
 
     tags = {name: value for name, value in run_row(info).items() if name in _TAGS}
     yield line("eval_runs", info.summary)
-    for category, figures in (("", info.summary), *info.summary["categories"].items()):
-        yield line("eval_categories", figures, category=category) if category else ""
+    for metric, mean in info.summary["metrics"].items():
+        yield line("eval_metrics", {"mean": mean}, metric=metric)
+    for category, figures in info.summary["categories"].items():
+        yield line("eval_categories", figures, category=category)
         for metric, mean in figures["metrics"].items():
-            yield line(
-                "eval_category_metrics" if category else "eval_metrics",
-                {"mean": mean},
-                category=category,
-                metric=metric,
-            )
+            yield line("eval_category_metrics", {"mean": mean}, category=category, metric=metric)

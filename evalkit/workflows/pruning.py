@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from collections import Counter, defaultdict
 from dataclasses import replace
 from datetime import timedelta
 
@@ -13,8 +14,8 @@ from evalkit.store.tables import CASES, OUTPUTS, PRUNED, SCORES, to_table
 from evalkit.workflows import baselines
 
 
-def choose(store: Store, days: float, keep: int, suite: str | None) -> dict[str, list[RunInfo]]:
-    """The old runs, by the reason to leave each whole. Those under "" may be pruned."""
+def choose(store: Store, days: float, keep: int, suite: str | None) -> tuple[list[RunInfo], dict[str, list[RunInfo]]]:
+    """The old runs that may be pruned, and the others by the reason to leave them whole."""
     # The whole log, since an approval may hold on another branch, or again after an undo.
     approved = {
         run_id
@@ -22,19 +23,22 @@ def choose(store: Store, days: float, keep: int, suite: str | None) -> dict[str,
         for run_id in (record["run_id"], *record.get("pooled", ()), *record.get("added", {}).values())
     }
     labelled = {label["run_id"] for label in store.log("labels")}
-    found: dict[str, list[RunInfo]] = {}
-    later: dict[str, int] = {}
+    due, kept, seen = [], defaultdict(list), Counter[str]()
     for info in reversed(store.infos()):
-        later[info.suite] = later.get(info.suite, -1) + 1
+        seen[info.suite] += 1
+        if info.pruned or suite not in (None, info.suite) or (now() - info.started_at) / timedelta(days=1) <= days:
+            continue
         reasons = {
             "part of a baseline": info.id in approved,
             "labelled": not labelled.isdisjoint((info.id, info.outputs_id)),
             "still running": info.status == "running",
-            f"among a suite's newest {keep}": later[info.suite] < keep,
+            f"among a suite's newest {keep}": seen[info.suite] <= keep,
         }
-        if not info.pruned and suite in (None, info.suite) and (now() - info.started_at) / timedelta(days=1) > days:
-            found.setdefault(next((reason for reason, holds in reasons.items() if holds), ""), []).append(info)
-    return found
+        if reason := next((reason for reason, holds in reasons.items() if holds), None):
+            kept[reason].append(info)
+        else:
+            due.append(info)
+    return due, kept
 
 
 def prune_run(store: Store, info: RunInfo, dry_run: bool) -> int:
@@ -42,16 +46,17 @@ def prune_run(store: Store, info: RunInfo, dry_run: bool) -> int:
     import pyarrow.parquet
 
     results = store.read(info)
-    before, thin, after = sum(path.stat().st_size for path in store.files(results.info)), _without_text(results), 0
+    thin = _without_text(results)
+    freed = sum(path.stat().st_size for path in store.files(results.info))
     for table in (thin.case_table, thin.outputs, thin.scores):
         pyarrow.parquet.write_table(table, file := io.BytesIO(), compression="zstd")
-        after += file.tell()
+        freed -= file.tell()
     if not dry_run:
         with store.writing(info.id):
             if store.info(Entry.of(info)).revision != info.revision:
                 return 0  # it was resumed or pruned meanwhile
             store.save(thin)
-    return max(0, before - after)
+    return max(0, freed)
 
 
 def _without_text(results: Results) -> Results:
