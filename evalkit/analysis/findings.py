@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from evalkit.analysis.differences import Diff
@@ -52,6 +52,11 @@ def check_share(name: str, value: float) -> None:
         raise InputError(f"{name} must be a share from 0 to 1, such as 0.05 for 5%, not {value!r}.")
 
 
+def check_floors(floors: Mapping[str, float], categories: Collection[str]) -> None:
+    for name in floors.keys() - categories:
+        raise InputError(f"A floor is set for {name!r}, but no case has that category.{suggest(name, categories)}")
+
+
 def safety_failure(case_id: str, verdicts: list[bool]) -> Finding:
     evidence = f"Failed {verdicts.count(False)} of {count(len(verdicts), 'trial')}. A safety case may never fail."
     return Finding("safety", "regression", f"Safety case {case_id} failed.", [case_id], "confirmed", evidence)
@@ -82,10 +87,9 @@ def run_findings(results: Results, floors: Floors = None) -> Iterator[Finding]:
 
 def _under_floors(results: Results, tallies: dict[str, Tally], floors: Mapping[str, float]) -> Iterator[Finding]:
     groups = split(results, tallies) if floors else {}
+    if not results.unsampled:
+        check_floors(floors, groups)
     for name, floor in floors.items():
-        check_share(f"The floor of {name}", floor)
-        if name not in groups and not results.unsampled:
-            raise InputError(f"A floor is set for {name!r}, but no case has that category.{suggest(name, groups)}")
         rate = average([share for case in groups.get(name, ()) if (share := average(case.evidence)) is not None])
         if rate is None:
             effect = "inconclusive" if name in groups else "note"
@@ -99,26 +103,20 @@ def gaps(diff: Diff, waived: Mapping[str, str]) -> Iterator[Finding]:
     """What keeps the two runs from being compared in full."""
     rulers, retired = diff.rulers, diff.candidate.retired
     retire = "If the main branch added them, merge it. If they were removed on purpose, use `evalkit cases retire`."
-    regrade = "Compare where the graders are at hand (--grader), or grade the baseline again with Run.grade."
-    if not diff.pairs and not rulers.edited:
-        yield Finding("no_shared_cases", "inconclusive", "The runs share no case. Cases are matched by id and input.")
+    regrade = "Compare where the graders are at hand (--grader), or approve a run that was graded the new way."
+    if diff.before.keys().isdisjoint(diff.after.keys() - rulers.other_input):
+        # Waiving every case is the way to replace a whole golden set.
+        if left := [case_id for case_id in diff.before if case_id not in waived]:
+            cure = "Cases are matched by id and input. Another golden set needs a suite of its own (--suite)."
+            yield Finding("no_shared_cases", "inconclusive", f"The runs share no case. {cure}", left)
     elif diff.pairs and not any(delta.n for delta in diff.metrics.values()):
         yield Finding("no_shared_scores", "inconclusive", "No case was graded in both runs by the same grader.")
+    removed, other_input = ([i for i in ids if i not in retired] for ids in (diff.removed, rulers.other_input))
     for rule, ids, what, cure in (
-        ("removed", [i for i in diff.removed if i not in retired], "Gone from the set", retire),
-        (
-            "other_input",
-            [i for i in rulers.other_input if i not in retired],
-            "Given another input",
-            "The old answers say nothing about it.",
-        ),
+        ("removed", removed, "Gone from the set", retire),
+        ("other_input", other_input, "Given another input", "The old answers say nothing about it."),
         ("edited", rulers.edited, "Given another reference", regrade),
-        (
-            "ungraded",
-            diff.ungraded,
-            "Graded in the baseline but not in this run",
-            "See the run's errors, then resume it.",
-        ),
+        ("ungraded", diff.ungraded, "Graded in the baseline but not in this run", "See its errors, then resume it."),
     ):
         if left := [i for i in ids if i not in waived]:
             yield Finding(rule, "inconclusive", f"{what}: {count(len(left), 'case')} ({some(left)}). {cure}", left)

@@ -10,14 +10,20 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from evalkit.analysis.differences import PASS_RATE, Diff, Pair
-from evalkit.analysis.findings import Finding, check_share, safety_failure, some
+from evalkit.analysis.findings import Finding, count, safety_failure, some
 from evalkit.analysis.tallies import Tally, average
-from evalkit.errors import suggest
 from evalkit.stats.intervals import TOLERANCE
-from evalkit.stats.noise import COUNT_P, MEAN_TRIALS, count_p, fell, flip_decision, mean_drop, within_noise
+from evalkit.stats.noise import (
+    COUNT_P,
+    MEAN_TRIALS,
+    NOISE_ERRORS,
+    count_p,
+    fell,
+    flip_decision,
+    mean_drop,
+    within_noise,
+)
 
-MAX_DROP = 0.05
-MaxDrop = float | Mapping[str, float]
 ONE_TRIAL = (
     "Either this change broke it or it rarely passed before. Inspect the outputs. "
     "If it was already unreliable, approve a new baseline with 5 trials."
@@ -30,21 +36,6 @@ class Reruns:
 
     flip: dict[str, Tally] = field(default_factory=dict)
     mean: dict[str, Tally] = field(default_factory=dict)
-
-
-def drop_limits(max_drop: MaxDrop, metrics: list[str]) -> tuple[dict[str, float], list[str]]:
-    """Each metric's tolerated drop. A mapping may name `pass_rate`, and `default` for the rest.
-
-    With the limits comes a sentence for each name that is no metric.
-    """
-    given = dict(max_drop) if isinstance(max_drop, Mapping) else {"default": max_drop}
-    known = [PASS_RATE, "pass_rate", "default", *metrics]
-    for name, share in given.items():
-        check_share("max_drop" if name == "default" else f"max_drop of {name}", share)
-    unknown = [name for name in given if name not in known]
-    doubts = [f"max_drop names {name!r}, but the run has no such metric.{suggest(name, known)}" for name in unknown]
-    usual = given.get("default", MAX_DROP)
-    return {PASS_RATE: given.get("pass_rate", usual)} | dict.fromkeys(metrics, usual) | given, doubts
 
 
 def _values(case: Tally | None, metric: str) -> list[float]:
@@ -61,6 +52,12 @@ def _grand_mean(trials: list[list[float]]) -> float:
     return average([sum(values) / len(values) for values in trials]) or 0.0
 
 
+def _means(pairs: Mapping[str, Pair], metric: str) -> tuple[float, float]:
+    """The baseline's mean and the candidate's, on their scheduled trials."""
+    both = [pair.values(metric) for pair in pairs.values()]
+    return average([was or 0.0 for was, _ in both]) or 0.0, average([now or 0.0 for _, now in both]) or 0.0
+
+
 def _moved(metric: str, before: float, after: float) -> str:
     form = ".1%" if metric == PASS_RATE else ".3g"
     return f"{metric} {'rose' if after > before else 'fell'} from {before:{form}} to {after:{form}}"
@@ -75,14 +72,11 @@ class Suspects:
         self.flips = [case_id for case_id in diff.broke if case_id in self.pairs and not diff.after[case_id].safety]
         known = diff.baseline.info.metrics | diff.candidate.info.metrics
         self.lower = {PASS_RATE: False} | {name: known[name].lower_is_better for name in diff.rulers.alike}
-        self.drops = {name: _scored(self.pairs, name) for name in self.lower if self._fell(self.pairs, name)}
+        scored = {metric: _scored(self.pairs, metric) for metric in self.lower}
+        self.drops = {m: pairs for m, pairs in scored.items() if self._fell(m, *_means(pairs, m), limits[m])}
 
-    def _fell(self, pairs: Mapping[str, Pair], metric: str) -> tuple[float, float] | None:
-        """Both means on the scheduled trials, if the second is worse than is tolerated."""
-        both = [values for pair in pairs.values() if None not in (values := pair.values(metric))]
-        before, after = (average([values[side] or 0.0 for values in both]) or 0.0 for side in (0, 1))
-        worse = fell(before, after, self.limits[metric], lower_is_better=self.lower[metric])
-        return (before, after) if worse else None
+    def _fell(self, metric: str, before: float, after: float, share: float) -> bool:
+        return fell(before, after, share, lower_is_better=self.lower[metric])
 
     def later_trials(self, case_id: str) -> list[bool]:
         """A flipped case's verdicts after the one that raised the suspicion."""
@@ -91,7 +85,6 @@ class Suspects:
 
     def lacking(self, metric: str) -> dict[str, int]:
         """How many more trials of each case a metric's drop needs before it can be told from noise."""
-
         have = {case_id: len(_values(pair.after, metric)) for case_id, pair in self.drops[metric].items()}
         for case_id in have.keys() & self.reruns.mean.keys():
             have[case_id] += len(self.reruns.mean[case_id].verdicts)  # a crash is a trial too, though it has no value
@@ -119,7 +112,7 @@ class Suspects:
             return Finding("broke", "note", f"{case_id} is flaky. {evidence}", [case_id], state, evidence)
         evidence = f"Passed {was}; now failed {now.count(False)} of {len(now)}."
         how = "crashes" if pair.after.failures[0] else "fails"
-        advice = f" {ONE_TRIAL}" * (state == "confirmed" and len(before) == 1)
+        advice = f" {ONE_TRIAL}" if state == "confirmed" and len(before) == 1 else ""
         message = f"{case_id} regressed: it passed and now {how}. {evidence}{advice}"
         return Finding("broke", "regression", message, [case_id], state, evidence)
 
@@ -129,18 +122,22 @@ class Suspects:
             before, first = pair.before.evidence, pair.after.evidence[:1]
             if before and first and (before + first).count(False) == 1:
                 trials.append(len(before))
-                ours += [case_id] * (not first[0])
+                if not first[0]:
+                    ours.append(case_id)
         # The first test spares most gates the import of scipy: p is at least the chance of these very cases.
         if ours and (max(trials) + 1) ** -len(ours) <= COUNT_P and (p := count_p(len(ours), trials)) <= COUNT_P:
             message = f"Too many reliable cases failed at once: {some(ours)}."
-            evidence = f"This run has {len(ours):,} of the {len(trials):,} lone failures in both runs (p = {p:.2g})."
+            evidence = (
+                f"Of {count(len(trials), 'case')} that failed exactly one trial in the two runs, {len(ours):,} failed "
+                f"in this one: too many for chance (p = {p:.2g})."
+            )
             yield Finding("count", "regression", message, ours, "confirmed", evidence)
 
     def _drop(self, metric: str) -> Finding:
-        pairs, sign = self.drops[metric], -1 if self.lower[metric] else 1
-        limit = self.limits[metric]
-        message = f"{_moved(metric, *self._fell(pairs, metric) or (0, 0))}, more than {limit * 100:g}% worse."
-        message += " Waived cases are left out." * (len(self.pairs) < len(self.diff.pairs))
+        pairs, sign, limit = self.drops[metric], -1 if self.lower[metric] else 1, self.limits[metric]
+        message = f"{_moved(metric, *_means(pairs, metric))}, more than {limit * 100:g}% worse."
+        if len(self.pairs) < len(self.diff.pairs):
+            message += " Waived cases are left out."
         before = [_values(pair.before, metric) for pair in pairs.values()]
         after = [_values(pair.after, metric) + _values(self.reruns.mean.get(i), metric) for i, pair in pairs.items()]
         losses = {i: sign * (_grand_mean([b]) - _grand_mean([a])) for i, b, a in zip(pairs, before, after, strict=True)}
@@ -149,33 +146,32 @@ class Suspects:
             evidence = f"Telling it from noise takes {MEAN_TRIALS} trials of each case."
             return Finding("drop", "regression", message, worse, "unconfirmed", evidence)
         (drop, error), was, now = mean_drop(before, after), _grand_mean(before), _grand_mean(after)
-        noise = (
-            "with no repeat noise" if not error else f"and repeat noise could explain {_amount(metric, 2.33 * error)}"
-        )
         evidence = f"Over {MEAN_TRIALS} or more trials of each case, {_moved(metric, was, now)}"
-        if not fell(was, now, limit, lower_is_better=self.lower[metric]):
+        if not self._fell(metric, was, now, limit):
             return Finding("drop", "note", message, worse, "dismissed", f"{evidence}, which is tolerated.")
+        reach = NOISE_ERRORS * (error or 0)
+        noise = f"{reach * 100:.1f} points" if metric == PASS_RATE else f"{reach:.2g}"
         if within_noise(sign * drop, error):
-            return Finding("drop", "note", message, worse, "dismissed", f"{evidence}, {noise}.")
-        noise = noise.replace("explain", "explain only")
-        return Finding("drop", "regression", message, worse, "confirmed", f"{evidence}, {noise}.")
+            evidence += f", and repeat noise could explain {noise}."
+            return Finding("drop", "note", message, worse, "dismissed", evidence)
+        evidence += f", and repeat noise could explain only {noise}." if error else ", with no repeat noise."
+        return Finding("drop", "regression", message, worse, "confirmed", evidence)
 
     def _waived(self) -> Iterator[Finding]:
         for case_id, reason in self.waived.items():
-            if (pair := self.diff.pairs.get(case_id)) and False not in pair.after.evidence * pair.after.safety:
-                moves = [(name, *pair.values(name)) for name in self.lower]
-                worse = [
-                    _moved(name, was, now)
-                    for name, was, now in moves
-                    if was is not None and now is not None and fell(was, now, 0, lower_is_better=self.lower[name])
-                ]
-                if worse or pair.move == "broke":
-                    rule, what = ("broke", "it passed and now fails") if pair.move == "broke" else ("drop", worse[0])
-                    yield Finding(rule, "note", f"{case_id} regressed: {what}.", [case_id], "waived", reason)
-
-
-def _amount(metric: str, amount: float) -> str:
-    return f"{amount * 100:.1f} points" if metric == PASS_RATE else f"{amount:.2g}"
+            pair = self.diff.pairs.get(case_id)
+            if pair is None or (pair.after.safety and False in pair.after.evidence):
+                continue
+            if pair.move == "broke":
+                message = f"{case_id} regressed: it passed and now fails."
+                yield Finding("broke", "note", message, [case_id], "waived", reason)
+                continue
+            for metric in self.lower:
+                was, now = pair.values(metric)
+                if was is not None and now is not None and self._fell(metric, was, now, 0):
+                    message = f"{case_id} regressed: {_moved(metric, was, now)}."
+                    yield Finding("drop", "note", message, [case_id], "waived", reason)
+                    break
 
 
 def improvement(diff: Diff) -> str | None:

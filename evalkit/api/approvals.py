@@ -38,7 +38,7 @@ def baselines(suite: str | None = None, *, store: StoreLike = None) -> Baselines
     """Who approved which baseline, when and why."""
     opened = open_store(store)
     standing = [a for last in log.current(opened, suite) for a in log.approvals(opened, last.suite, last.target_name)]
-    return Baselines(standing, [] if standing else [Text(log.no_baseline(suite))])
+    return Baselines(standing, [] if standing else [Text(log.no_baseline(opened, suite))])
 
 
 def approve(run: Run, reason: str | None = None, *, by: str | None = None, undo: bool = False) -> Baselines:
@@ -51,14 +51,15 @@ def approve(run: Run, reason: str | None = None, *, by: str | None = None, undo:
         made = log.approve(run.store, run.results, reason, by)
         said = [Banner(f"{info.name} ({info.id}) is now the baseline of {info.suite}", "good")]
         if made.branch:
-            said.append(Text(f"It was made on {made.branch}, so it holds only on that branch, and not in CI.", "warn"))
+            only = f"It was made on {made.branch}, so it holds only on that branch, and not in CI."
+            said.append(Text(f"{only} If that is your main branch, set main_branch in evalkit.toml first.", "warn"))
         if made.pooled:
             said.append(Text(f"It also has the trials of {count(len(made.pooled), 'run')} of the same commit."))
         elif info.repeats < log.GOOD_TRIALS:
             few = f"With {count(info.repeats, 'trial')} of each case, a lucky pass looks reliable."
             said.append(Text(f"{few} If answers vary, approve a run with {log.GOOD_TRIALS} repeats.", "muted"))
     standing = log.approvals(run.store, info.suite, info.target_name)
-    return Baselines(standing, said if standing or not undo else [*said, Text(log.no_baseline(info.suite))])
+    return Baselines(standing, said if standing or not undo else [*said, Text(log.no_baseline(run.store, info.suite))])
 
 
 class Accepted(Shown):
@@ -69,13 +70,14 @@ class Accepted(Shown):
 
     def _blocks(self) -> list[Block]:
         cases = list(dict.fromkeys(waiver.case for waiver in self.waivers))
-        warning = f"A safety case blocks whenever it fails, waived or not: {some(self._safety)}."
-        return [
-            Banner(f"Accepted {some(cases)}", "good", "until the baseline is replaced"),
+        blocks: list[Block] = [
+            Banner(f"Accepted {some(cases)}", "good", "against today's baseline"),
             Text(f"Commit {'this file' if len(self.waivers) == 1 else 'these files'} with the change:"),
             *(Text(f"  {waiver.path}") for waiver in self.waivers),
-            *[Text(warning, "warn")] * bool(self._safety),
         ]
+        if self._safety:
+            blocks.append(Text(f"A safety case blocks whenever it fails, waived or not: {some(self._safety)}.", "warn"))
+        return blocks
 
     def _summary(self) -> dict[str, Any]:
         return {"waivers": [vars(waiver) | {"path": waiver.path} for waiver in self.waivers]}

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from evalkit.api.runs import Run, StoreLike
 from evalkit.datasets import Dataset, load, load_recorded
 from evalkit.errors import InputError
 from evalkit.store.folder import open_store
 from evalkit.workflows.config import Config, load_config
+from evalkit.workflows.confirming import home_loops
 from evalkit.workflows.grading import ingest_job
 from evalkit.workflows.running import Job, Options, run_job
 
@@ -25,12 +26,19 @@ def project_cases(config: Config, cases: Any = None, columns: Mapping[str, str] 
     source = config.cases if cases is None else cases
     if source is None:
         raise InputError('Say which cases to run: give their file, or put cases = "FILE" in evalkit.toml.')
-    own = isinstance(source, str | os.PathLike) and _is_own(config, source)
+    own = isinstance(source, str | os.PathLike) and config.owns(source)
     return load(source, columns=columns or (config.columns if own else None))
 
 
-def _is_own(config: Config, path: str | os.PathLike[str] | None) -> bool:
-    return path is not None and config.cases is not None and Path(path).resolve() == config.cases.resolve()
+def _default_graders(config: Config, dataset: Dataset, judge_model: Any) -> Any:
+    """evalkit.toml's for its own cases, or a promptfoo test's assertions. None leaves the choice to the cases."""
+    if config.owns(dataset.path) and config.grader_entries:
+        return config.graders(judge_model=judge_model)
+    if dataset.path and any({"vars", "assert"} <= case.metadata.keys() for case in dataset):
+        from evalkit.workflows.promptfoo.planning import graders_of
+
+        return graders_of(dataset, judge_model)
+    return None
 
 
 def _judge(config: Config, given: Any, graders: Any) -> Any:
@@ -39,33 +47,27 @@ def _judge(config: Config, given: Any, graders: Any) -> Any:
     return given or (None if all(map(callable, listed)) else config.judge_model())
 
 
-def _job(
-    cases: Any,
-    target: Callable[..., Any] | str,
-    graders: Any = None,
-    *,
-    suite: str | None = None,
-    resume: Run | str | None = None,
-    judge_model: Any = None,
-    store: StoreLike = None,
-    **options: Any,
-) -> Job:
+def _header(config: Config, graders: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """What describes the run, taken out of `given` so that only the options of its calls stay."""
+    header = {key: given.pop(key, None) for key in ("name", "triggered_by", "profile", "target_name")}
+    judge_model = _judge(config, given.pop("judge_model", None), graders)
+    return header | {"suite": given.pop("suite", None) or config.suite, "judge_model": judge_model}
+
+
+def _job(cases: Any, target: Any, graders: Any, given: dict[str, Any]) -> Job:
     config = load_config()
     dataset = project_cases(config, cases)
-    how = {key: options.pop(key, None) for key in ("name", "repeats", "triggered_by", "profile", "target_name")}
+    if graders is None:
+        graders = _default_graders(config, dataset, given.get("judge_model"))
+    header = _header(config, graders, given)
+    if isinstance(target, str) and config.targets:
+        header |= {key: header[key] or target for key in ("name", "target_name")}
+        target = config.target(target)
+    store, resume, repeats = (given.pop(key, None) for key in ("store", "resume", "repeats"))
     if isinstance(resume, Run):
         store, resume = store or resume.store, resume.id
-    if isinstance(target, str) and config.targets:
-        how |= {"name": how["name"] or target, "target_name": how["target_name"] or target}
-        target = config.target(target)
-    if graders is None and _is_own(config, dataset.path):
-        graders = config.graders(judge_model=judge_model)
-    if graders is None and dataset.path and any({"vars", "assert"} <= case.metadata.keys() for case in dataset):
-        from evalkit.workflows.promptfoo.planning import graders_of
-
-        graders = graders_of(dataset, judge_model)
-    how |= {"suite": suite or config.suite, "resume": resume, "judge_model": _judge(config, judge_model, graders)}
-    return run_job(open_store(store), dataset, cast(Any, target), graders, Options.of(options), **how)
+    options = Options.of(given)
+    return run_job(open_store(store), dataset, target, graders, options, resume=resume, repeats=repeats, **header)
 
 
 @overload
@@ -79,12 +81,9 @@ def run(
     *,
     name: str | None = None,
     suite: str | None = None,
-    repeats: int = 1,
+    repeats: int | None = None,
     resume: Run | str | None = None,
     judge_model: Any = None,
-    triggered_by: str | None = None,
-    profile: str | None = None,
-    target_name: str | None = None,
     store: StoreLike = None,
     **options: Any,
 ) -> Run | Evaluation:
@@ -93,7 +92,7 @@ def run(
     cases        what `load` takes, or gave
     target       a function, or the name of a target in evalkit.toml; with none, see `run_promptfoo`
     graders      with none, evalkit.toml's for its own cases, else they are chosen from what the cases carry
-    repeats      trials of each case
+    repeats      trials of each case, by default 1
     resume       a stopped run to finish; its errors are tried again
 
     `suite` and `judge_model` default to evalkit.toml's. `triggered_by`, `profile` and `target_name` are recorded.
@@ -107,20 +106,20 @@ def run(
     executor     a `concurrent.futures` executor or a Dask client, to call the target on
     progress     True or False, whoever is watching
     """
-    how = {"name": name, "suite": suite, "repeats": repeats, "resume": resume, "judge_model": judge_model}
-    how |= {"triggered_by": triggered_by, "profile": profile, "target_name": target_name}
+    options |= {"name": name, "suite": suite, "repeats": repeats, "resume": resume}
+    options |= {"judge_model": judge_model, "store": store}
     if target is None:
         from evalkit.api.promptfoo import run_promptfoo
 
-        how["repeats"] = None if repeats == 1 else repeats  # the config may set its own
-        return run_promptfoo(cases, graders=graders, store=store, **how, **options)
-    job = _job(cases, target, graders, store=store, **how, **options)
+        return run_promptfoo(cases, graders=graders, **options)
+    job = _job(cases, target, graders, options)
     return Run(job.run(), job.store)
 
 
 async def arun(cases: Any, target: Callable[..., Any] | str, graders: Any = None, **options: Any) -> Run:
     """`run`, with the same arguments, on the caller's event loop: for a target whose client is bound to that loop."""
-    job = _job(cases, target, graders, **options)
+    job = _job(cases, target, graders, options)
+    home_loops[job.info.id] = asyncio.get_running_loop()
     return Run(await job.arun(), job.store)
 
 
@@ -135,9 +134,6 @@ def ingest(
     suite: str | None = None,
     at: date | str | None = None,
     judge_model: Any = None,
-    triggered_by: str | None = None,
-    profile: str | None = None,
-    target_name: str | None = None,
     commit_sha: str | None = None,
     branch: str | None = None,
     store: StoreLike = None,
@@ -150,9 +146,8 @@ def ingest(
     `commit_sha` and `branch` say which version made the outputs.
     """
     recording = load_recorded(source, columns=columns, scores=scores, select=select)
-    config = load_config()
-    header = {"name": name, "suite": suite or config.suite, "judge_model": _judge(config, judge_model, graders)}
-    header |= {"triggered_by": triggered_by, "profile": profile, "target_name": target_name}
+    options |= {"name": name, "suite": suite, "judge_model": judge_model}
+    header = _header(load_config(), graders, options)
     header |= {"at": at, "commit_sha": commit_sha, "branch": branch}
     job = ingest_job(open_store(store), recording, graders, Options.of(options), **header)
     return Run(job.run(), job.store)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from evalkit.analysis.findings import Finding, check_share
+from evalkit.analysis.findings import Finding
 from evalkit.api.comparisons import Comparison, compare
 from evalkit.api.runs import Run, RunLike, StoreLike, get
 from evalkit.api.verdicts import Verdict
@@ -20,8 +20,9 @@ from evalkit.store.files import write_whole
 from evalkit.views.blocks import Block, Text
 from evalkit.views.ci import case_tests, gate_test, to_junit, to_summary
 from evalkit.views.shown import Shown
-from evalkit.workflows.baselines import after_main_run, baseline_for, no_baseline, on_main
+from evalkit.workflows.baselines import after_main_run, approvals, baseline_for, current, no_baseline, on_main
 from evalkit.workflows.comparing import check_baseline
+from evalkit.workflows.rules import Rules
 
 T = TypeVar("T")
 
@@ -72,8 +73,7 @@ class Outcome(Shown):
 
     def _blocks(self) -> list[Block]:
         parts = self._parts()
-        info = self.run.info
-        if not (self.comparison or self.verdict.findings or info.ci or info.profile or info.target_name):
+        if not (self.comparison or self.verdict.findings or self.run.info.ci or _of_project(self.run)):
             del parts["gate"]  # a run by hand with nothing to go by needs no verdict
         return [*(block for part in parts.values() for block in part._blocks()), *map(Text, self.notes)]
 
@@ -97,11 +97,7 @@ def run_and_gate(
     Rules that are None come from evalkit.toml.
     """
     # Whatever can be refused is refused before a call is paid for.
-    rules = {name: value for name, value in rules.items() if value is not None}
-    if isinstance(rules.get("max_drop"), int | float):
-        check_share("max_drop", rules["max_drop"])
-    for category, floor in rules.get("floors", {}).items():
-        check_share(f"The floor of {category}", floor)
+    Rules.of(rules)
     if out:
         check_suffix(Path(out))
     before = None if baseline in (None, "baseline") else get(baseline, suite=suite, store=store)
@@ -118,7 +114,7 @@ def run_and_gate(
     verdict = (run if comparison is None else comparison).gate(**rules)
     told = after_main_run(run.store, run.results, comparison.diff if comparison else None, verdict.findings)
     if comparison is None:
-        verdict = _without_baseline(verdict, run, became_one=bool(told), required=baseline is not None)
+        verdict = _without_baseline(verdict, run, required=baseline is not None)
     outcome = Outcome(run, comparison, verdict, notes=[told] if told else [])
     if pairwise_model is not None and before is not None:
         from evalkit.api.preferences import pairwise
@@ -134,18 +130,22 @@ def run_and_gate(
     return outcome
 
 
-def _without_baseline(verdict: Verdict, run: Run, *, became_one: bool, required: bool) -> Verdict:
+def _of_project(run: Run) -> bool:
+    """Whether whoever made the run counts on its being gated."""
+    return bool(run.info.profile or run.info.target_name or current(run.store, run.suite))
+
+
+def _without_baseline(verdict: Verdict, run: Run, *, required: bool) -> Verdict:
     """A project's check of a change that compared nothing must not pass: the store may just be missing."""
-    info, findings = run.info, verdict.findings
-    if not became_one:
-        if not (required or (info.ci and (info.profile or info.target_name) and not on_main(info))):
-            return verdict
-        where = f" If there should be one, check that the job fills the store {run.store} first." * info.ci
-        findings = [
-            *findings,
-            Finding("no_baseline", "inconclusive", no_baseline(info.suite, info.target_name) + where),
-        ]
-    return Verdict(findings, replace(verdict._grounds, hint=None))
+    info = run.info
+    if approvals(run.store, info.suite, info.target_name):  # this run has just become the first
+        return verdict.amended()
+    if not required and not (info.ci and _of_project(run)):
+        return verdict
+    message = no_baseline(run.store, info.suite, info.target_name)
+    if info.ci:
+        message += f" `evalkit sync push` hands it to CI, whose job must first fill the store {run.store}."
+    return verdict.amended([Finding("no_baseline", "inconclusive", message)])
 
 
 def _aside(outcome: Outcome, what: str, step: Callable[[], T]) -> T | None:

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evalkit.analysis.findings import count
+from evalkit.analysis.findings import check_floors, count
 from evalkit.analysis.scoreboard import NO_CATEGORY
 from evalkit.api.making import project_cases, run
 from evalkit.api.outcomes import Outcome, run_and_gate
 from evalkit.api.runs import RunLike, StoreLike, get
 from evalkit.datasets import Dataset
-from evalkit.errors import InputError, suggest
+from evalkit.errors import InputError
 from evalkit.store.folder import open_store
 from evalkit.views.blocks import Banner, Block, Table, Text
 from evalkit.views.shown import Shown
@@ -34,8 +34,10 @@ def _chosen(config: Config, profile: str | None, target: Target) -> tuple[Profil
     if name is None and len(config.targets) == 1 and (target is None or profile):
         (name,) = config.targets
     if name is None and target is None:
-        named = f", or --target with a name from evalkit.toml ({', '.join(config.targets)})" * bool(config.targets)
-        raise InputError(f"Say what to run, with --target module:function, --shell COMMAND or --model NAME{named}.")
+        ways = "--target module:function, --shell COMMAND or --model NAME"
+        if config.targets:
+            ways += f", or --target with a name from evalkit.toml ({', '.join(config.targets)})"
+        raise InputError(f"Say what to run, with {ways}.")
     return settings, name
 
 
@@ -56,10 +58,9 @@ def profile_cases(
     settings, target_name = _chosen(config, profile, target)
     if len(dataset) < len(dataset.all_ids):
         return dataset
-    floors = config.gate.get("floors", {}) if floors is None and (profile or cases is None) else floors or {}
     categories = {case.category or NO_CATEGORY for case in dataset}
-    for name in floors.keys() - categories:  # in a sample, the gate could not tell a typo from a category left out
-        raise InputError(f"A floor is set for {name!r}, but no case has that category.{suggest(name, categories)}")
+    floors = config.floors(dataset.path, profile, categories, floors)
+    check_floors(floors, categories)  # in a sample, the gate could not tell a typo from a category left out
     if not settings.sample:
         return dataset
     suite = suite or config.suite or dataset.name or "default"
@@ -133,7 +134,7 @@ class Starter(Shown):
 
         rows = [[name, "written"] for name in grouped(self.written)]
         rows += [[name, "already there, left as it is"] for name in grouped(self.kept)]
-        more = "To merge one by hand, run `evalkit init` in an empty folder." * bool(self.kept)
+        more = "To merge one by hand, run `evalkit init` in an empty folder." if self.kept else ""
         steps = "Next: `evalkit run --profile pr_check` runs the example, and evalkit.toml takes your own application."
         return [
             Banner(f"A starter project in {self.folder}", "good"),

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import sys
 from contextlib import redirect_stdout
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+import evalkit as ek
 from evalkit.cli import cases as upkeep
 from evalkit.cli.common import Everything, Graders, Json, JudgeModel, StorePath, Suite, as_number, assignments, emit
 from evalkit.errors import InputError
-
-if TYPE_CHECKING:
-    from evalkit.api.comparisons import Comparison
 
 Runs = Annotated[
     list[str] | None,
@@ -22,31 +20,30 @@ Runs = Annotated[
         help="Each a name, id, id prefix or exported file. By default the approved baseline, and the latest run.",
     ),
 ]
-MaxDrop = Annotated[float | None, typer.Option(help="The share by which a metric may fall. By default 0.05.")]
+MaxDrop = Annotated[
+    list[str] | None, typer.Option(help="The share by which metrics may worsen (0.05), or METRIC=SHARE for one.")
+]
 Floors = Annotated[list[str] | None, typer.Option("--floor", help="CATEGORY=RATE, a category's lowest pass rate.")]
 By = Annotated[str | None, typer.Option(help="Who decided. By default git's user.name.")]
 
 
-def floors_of(texts: list[str] | None) -> dict[str, float]:
-    return {name: as_number("--floor", rate) for name, rate in assignments("--floor", texts).items()}
+def limits(max_drop: list[str] | None, floors: list[str] | None) -> dict[str, Any]:
+    """`--max-drop` and `--floor` as the gate takes them."""
+    parts = (text.rpartition("=") for text in max_drop or ())
+    drops = {name or "default": as_number("--max-drop", share) for name, _, share in parts}
+    rates = {name: as_number("--floor", rate) for name, rate in assignments("--floor", floors).items()}
+    return {"max_drop": drops or None, "floors": rates or None}
 
 
-def _drops_of(texts: list[str] | None) -> dict[str, float]:
-    parts = (text.rpartition("=") for text in texts or ())
-    return {name or "default": as_number("--max-drop", share) for name, _, share in parts}
-
-
-def _compared(runs: list[str] | None, graders: Any, judge_model: Any, suite: str | None, store: Any) -> Comparison:
-    from evalkit.api.comparisons import compare
-    from evalkit.api.runs import get
+def _compared(runs: list[str] | None, graders: Any, judge_model: Any, suite: str | None, store: Any) -> ek.Comparison:
     from evalkit.graders import by_name
 
     runs = ["latest"] if runs in (None, [], ["baseline"]) else runs or []
     if len(runs) > 2:
         raise InputError(f"Give a baseline and a run, or just a run, not {len(runs)} runs.")
     chosen = [by_name(name, model=judge_model) for name in graders] if graders else None
-    candidate = get(runs[-1], suite=suite, store=store)
-    return compare(runs[0] if len(runs) == 2 else "baseline", candidate, graders=chosen)
+    candidate = ek.get(runs[-1], suite=suite, store=store)
+    return ek.compare(runs[0] if len(runs) == 2 else "baseline", candidate, graders=chosen)
 
 
 def compare(
@@ -68,9 +65,7 @@ def compare(
 
 def gate(
     runs: Runs = None,
-    max_drop: Annotated[
-        list[str] | None, typer.Option(help="The share by which metrics may worsen (0.05), or METRIC=SHARE for one.")
-    ] = None,
+    max_drop: MaxDrop = None,
     floors: Floors = None,
     confirm: Annotated[bool, typer.Option(help="Re-run the suspects, to tell a regression from noise.")] = False,
     target: Annotated[str | None, typer.Option(help="To confirm with: module:function, or a target's name.")] = None,
@@ -84,13 +79,9 @@ def gate(
 ) -> None:
     """Exit 0 if a run passes, 1 on a regression, 3 if that cannot be told."""
     with redirect_stdout(sys.stderr):
-        verdict = _compared(runs, graders, judge_model, suite, store).gate(
-            max_drop=_drops_of(max_drop) or None,
-            floors=floors_of(floors) or None,
-            confirm=confirm,
-            target=target,
-            max_reruns=max_reruns,
-            require_calibrated=require_calibrated,
+        comparison, rules = _compared(runs, graders, judge_model, suite, store), limits(max_drop, floors)
+        verdict = comparison.gate(
+            confirm=confirm, target=target, max_reruns=max_reruns, require_calibrated=require_calibrated, **rules
         )
     emit(verdict, as_json)
     raise typer.Exit(verdict.exit_code)
@@ -107,12 +98,9 @@ def approve(
     as_json: Json = False,
 ) -> None:
     """Make a run the baseline of its suite and target."""
-    from evalkit.api.approvals import baselines
-    from evalkit.api.runs import get
-
     if listing:
-        return emit(baselines(suite, store=store), as_json)
-    found = get(run or ("baseline" if undo else "latest"), suite=suite, store=store)
+        return emit(ek.baselines(suite, store=store), as_json)
+    found = ek.get(run or ("baseline" if undo else "latest"), suite=suite, store=store)
     return emit(found.approve(reason, by=by, undo=undo), as_json)
 
 
@@ -124,9 +112,7 @@ def flaky(
     as_json: Json = False,
 ) -> None:
     """Show pass@k, pass^k, the flaky cases, and the smallest drop that the suite can detect."""
-    from evalkit.api.runs import get
-
-    emit(get(run, suite=suite, store=store).flakiness(k), as_json)
+    emit(ek.get(run, suite=suite, store=store).flakiness(k), as_json)
 
 
 @upkeep.app.command()
@@ -140,6 +126,4 @@ def accept(
     as_json: Json = False,
 ) -> None:
     """Accept a regression, in a waiver to commit with the change."""
-    from evalkit.api.approvals import accept_case
-
-    emit(accept_case(cases, reason, baseline=baseline, suite=suite, by=by, store=store), as_json)
+    emit(ek.accept_case(cases, reason, baseline=baseline, suite=suite, by=by, store=store), as_json)

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,13 +14,11 @@ import typer
 
 import evalkit as ek
 from evalkit.cli.common import Columns, Graders, Json, JudgeModel, StorePath, Suite, as_number, assignments, emit
-from evalkit.cli.gating import Floors, MaxDrop, floors_of
+from evalkit.cli.gating import Floors, MaxDrop, limits
 from evalkit.errors import InputError
 
 if TYPE_CHECKING:
-    from evalkit.api.outcomes import Outcome
     from evalkit.api.promptfoo import Evaluation
-    from evalkit.api.runs import Run
 
 Cases = Annotated[
     Path | None,
@@ -74,20 +73,23 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run a golden set, show its scoreboard, and gate it."""
-    options: dict[str, Any] = {"name": name, "resume": resume, "repeats": repeats, "concurrency": concurrency}
-    options |= {"rpm": rpm, "timeout": timeout, "max_cost": max_cost, "max_minutes": max_minutes, "cache": cache}
-    options |= {"baseline": baseline, "confirm": confirm, "max_drop": max_drop, "floors": floors_of(floors) or None}
-    options |= {"graders": graders, "judge_model": judge_model, "columns": assignments("--column", columns) or None}
-    options |= {"triggered_by": triggered_by, "out": out, "suite": suite, "store": store}
+    options = _passed_on(locals(), "cases", "profile", "target", "shell", "model", "prompt")
     with _working():
         from evalkit.datasets.promptfoo import is_config
 
         function = _target(target, shell, model, prompt)
         if function is None and profile is None and is_config(cases):
-            outcome: Outcome | Evaluation = ek.run_promptfoo(cases, **options)
+            outcome: ek.Outcome | Evaluation = ek.run_promptfoo(cases, **options)
         else:
             outcome = ek.run_profile(profile, cases=cases, target=function, **options)
     _finish(outcome, ci_output, as_json)
+
+
+def _passed_on(given: dict[str, Any], *own: str) -> dict[str, Any]:
+    """A command's options, less its `own`, for the Python call that takes them by the same names."""
+    options = {name: value for name, value in given.items() if name not in (*own, "ci_output", "as_json")}
+    columns = assignments("--column", given["columns"]) or None
+    return options | limits(given["max_drop"], given["floors"]) | {"columns": columns}
 
 
 def _target(
@@ -133,26 +135,15 @@ def ingest(
     as_json: Json = False,
 ) -> None:
     """Make a run from outputs that already exist, and gate it."""
-    from evalkit.api.outcomes import run_and_gate
-
-    def make() -> Run:
-        return ek.ingest(
-            source,
-            name=name or source.stem,
-            graders=graders,
-            scores=dict(map(_score_column, scores or ())),
-            columns=assignments("--column", columns) or None,
-            select=assignments("--select", select) or None,
-            suite=suite,
-            at=at,
-            judge_model=judge_model,
-            triggered_by=triggered_by,
-            target_name=target_name,
-            store=store,
-        )
-
-    rules = {"max_drop": max_drop, "floors": floors_of(floors) or None, "confirm": False}  # there is no target to call
+    options = _passed_on(locals(), "baseline", "out")
+    options["name"] = name or source.stem
+    options["scores"] = dict(map(_score_column, scores or ()))
+    options["select"] = assignments("--select", select) or None
+    rules = {key: options.pop(key) for key in ("max_drop", "floors")}
     with _working():
+        from evalkit.api.outcomes import run_and_gate
+
+        make = partial(ek.ingest, **options)
         outcome = run_and_gate(make, baseline=baseline, rules=rules, out=out, suite=suite, store=store)
     _finish(outcome, ci_output, as_json)
 
@@ -192,7 +183,7 @@ def _working() -> Iterator[None]:
         yield
 
 
-def _finish(outcome: Outcome | Evaluation, ci_output: Path | None, as_json: bool) -> None:
+def _finish(outcome: ek.Outcome | Evaluation, ci_output: Path | None, as_json: bool) -> None:
     emit(outcome, as_json)
     if ci_output:
         outcome.write(ci_output)

@@ -17,17 +17,15 @@ BRANCH = "evalkit-store"
 @app.command()
 def pull(remote: Remote = "origin", branch: Branch = BRANCH, store: StorePath = None) -> None:
     """Add the branch's runs, baselines and labels to this store."""
-    from evalkit.store.folder import open_store
     from evalkit.workflows import syncing
 
-    files = syncing.pull(open_store(store), remote, branch)
+    files = syncing.pull(syncing.open_folder(store), remote, branch)
     print(f"There is no branch {branch} yet: the first push makes it." if files is None else f"Pulled {files:,} files.")
 
 
 @app.command()
 def push(remote: Remote = "origin", branch: Branch = BRANCH, store: StorePath = None) -> None:
     """Add this store's runs, baselines and labels to the branch. Nothing there is removed."""
-    from evalkit.store.folder import open_store
     from evalkit.workflows import syncing
 
-    print(f"Pushed {syncing.push(open_store(store), remote, branch):,} files to {branch}.")
+    print(f"Pushed {syncing.push(syncing.open_folder(store), remote, branch):,} files to {branch}.")

@@ -11,10 +11,10 @@ import numpy as np
 
 from evalkit.stats.intervals import TOLERANCE
 
-RELIABLE_SHARE = 0.8  # a case can flip only if it passed this share of its baseline trials
 MAX_RERUNS = 15  # `flip_decision` has always decided by then
 COUNT_P = 0.01  # the count rule blocks at or under this p-value
 MEAN_TRIALS = 3  # candidate trials per case that the mean rule needs
+NOISE_ERRORS = 2.33  # a drop of fewer standard errors is noise
 
 
 def fell(reference: float, value: float, share: float, *, lower_is_better: bool = False) -> bool:
@@ -113,4 +113,4 @@ def within_noise(drop: float, error: float | None) -> bool:
     >>> within_noise(0.1, 0.0577), within_noise(0.1, 0.0), within_noise(0.1, None)
     (True, False, False)
     """
-    return error is not None and drop < 2.33 * error
+    return error is not None and drop < NOISE_ERRORS * error

@@ -14,6 +14,7 @@ from evalkit.store.results import Results
 from evalkit.views.blocks import Block, clip
 from evalkit.views.markdown import to_markdown
 from evalkit.views.terminal import printable
+from evalkit.views.verdicts import Command
 
 MOST_BYTES = 65_000  # GitHub refuses a longer comment
 _STATES = {"pass": "passed", "regression": "failure", "inconclusive": "error"}
@@ -59,7 +60,7 @@ def _state(case: Tally, findings: list[Finding], gated: bool, stop_reason: str |
     if failed := case.verdicts.count(False):
         if gated:
             return "tolerated", "It fails, but that is no regression from the baseline."
-        return "failure", f"It failed {failed} of {len(case.verdicts)} trials." * (len(case.verdicts) > 1)
+        return "failure", f"It failed {failed} of {len(case.verdicts)} trials." if len(case.verdicts) > 1 else ""
     if case.errors:
         return "tolerated" if gated else "error", "A grader failed, so the case has no verdict."
     return ("passed", "") if True in case.verdicts else ("skipped", "No grader with a pass mark suits this case.")
@@ -94,8 +95,15 @@ def to_junit(suite: str, tests: Sequence[Tested]) -> bytes:
     return ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
 
 
+def _markdown(block: Block) -> str:
+    """A command is fenced, so that it can be copied as it is, unless a case's id could break out of the fence."""
+    if isinstance(block, Command) and block.text.isprintable() and not re.search("[`<@]", block.text):
+        return f"```sh\n{block.text.strip()}\n```\n"
+    return to_markdown([block])
+
+
 def to_summary(blocks: list[Block]) -> str:
-    whole = to_markdown(blocks).encode()
+    whole = "\n".join(map(_markdown, blocks)).encode()
     if len(whole) > MOST_BYTES:
         whole = whole[:MOST_BYTES].rpartition(b"\n")[0] + b"\n\nThe rest is in the job's log and in result.json.\n"
     return whole.decode()

@@ -15,8 +15,9 @@ from evalkit.views.blocks import Banner, Block, Cell, Table, Text, clip, dollars
 
 _TONES = {"pass": "good", "regression": "bad", "inconclusive": "warn", "note": "muted"}
 _STATES = {"confirmed": "bad", "unconfirmed": "warn", "dismissed": "good", "waived": "warn"}
-_WAIVABLE = ("broke", "count", "drop", "other_input", "removed", "edited", "ungraded")
+_WAIVABLE = ("broke", "count", "drop", "other_input", "removed", "edited", "ungraded", "no_shared_cases")
 MOST = 10
+MOST_ACCEPTED = {False: 20, True: 1000}  # cases in the waiver's command; in CI, a further round costs a whole job
 
 
 @dataclass
@@ -36,21 +37,26 @@ class Grounds:
     cost_usd: float = 0.0
 
 
+class Command(Text):
+    """A line to copy into a shell."""
+
+
 def verdict_blocks(findings: list[Finding], grounds: Grounds) -> list[Block]:
     outcome, new = status(findings), grounds.candidate.info
     old = grounds.baseline and grounds.baseline.info
-    against = f"against {old.name} ({old.id})" if old else "on its own"
+    against = f"against the baseline {old.name} ({old.id})" if old else "on its own"
     blocks: list[Block] = [Banner(f"Gate: {outcome}", _TONES[outcome], f"{new.name} ({new.id}) {against}")]
     blocks += _table("Blocking", [f for f in findings if f.effect == "regression"], grounds.candidate)
     blocks += [Text(f"• {f.message}", "warn") for f in findings if f.effect == "inconclusive"]
     blocks += _table("Let through", [f for f in findings if f.effect == "note" and f.state], grounds.candidate)
-    blocks += [Text(line) for line in advice(findings, grounds)]
+    blocks += [Command(line) if line.startswith("  ") else Text(line) for line in advice(findings, grounds)]
     blocks += [Text(f.message, "muted") for f in findings if f.effect == "note" and not f.state]
     if grounds.made or grounds.reused:
-        counts = [f"{grounds.made:,} made"] * bool(grounds.made)
-        counts += [f"{grounds.reused:,} reused from an earlier gate"] * bool(grounds.reused)
-        counts += [f"costing {dollars(grounds.cost_usd)}"] * bool(grounds.cost_usd)
-        blocks.append(Text(f"Re-runs: {', '.join(counts)}. They change none of the run's scores.", "muted"))
+        reused = f", {grounds.reused:,} reused from an earlier gate" if grounds.reused else ""
+        cost = f", costing {dollars(grounds.cost_usd)}" if grounds.cost_usd else ""
+        blocks.append(
+            Text(f"Re-runs: {grounds.made:,} made{reused}{cost}. They change none of the run's scores.", "muted")
+        )
     alike: dict[tuple[str, str], list[str]] = {}
     for judge in grounds.judges:
         alike.setdefault((judge.verdict, judge.sentence), []).append(judge.metric)
@@ -63,7 +69,9 @@ def verdict_blocks(findings: list[Finding], grounds: Grounds) -> list[Block]:
 def _table(title: str, findings: list[Finding], candidate: Results) -> list[Block]:
     """Every finding about the whole run, and the first few about one case."""
     whole = [f for f in findings if f.rule in ("count", "drop", "floor") and f.state != "waived"]
-    single = [f for f in findings if f.rule not in ("count", "drop", "floor") or f.state == "waived"]
+    single = [f for f in findings if f not in whole]
+    listed = {f.cases[0] for f in single}
+    whole = [f for f in whole if f.rule != "count" or not listed.issuperset(f.cases)]  # it would only repeat them
     single.sort(key=lambda f: (f.rule != "safety", f.state != "confirmed"))
     rows: list[list[object]] = []
     for finding in (*single[:MOST], *whole):
@@ -76,7 +84,7 @@ def _table(title: str, findings: list[Finding], candidate: Results) -> list[Bloc
             what += f" Most of all in {some(finding.cases, 3)}."
         rows.append([Cell(finding.state or "", tone=_STATES.get(finding.state or "")), what, finding.evidence])
     states = ", ".join(f"{n:,} {state}" for state, n in Counter(f.state for f in single[MOST:]).items())
-    more = f"Also {states}: {some([f.cases[0] for f in single[MOST:]], 2 * MOST)}." * bool(states)
+    more = f"Also {states}: {some([f.cases[0] for f in single[MOST:]], 2 * MOST)}." if states else ""
     return [Table(["state", "finding", "evidence"], rows, title, ["finding", "evidence"], more=more)] if rows else []
 
 
@@ -84,13 +92,22 @@ def advice(findings: list[Finding], grounds: Grounds) -> list[str]:
     lines = [grounds.hint] if grounds.hint else []
     blocking = [finding for finding in findings if finding.effect != "note"]
     if unconfirmed := sum(finding.state == "unconfirmed" for finding in blocking):
-        stands = f"{count(unconfirmed, 'unconfirmed finding')} may be noise, but still block{'s' * (unconfirmed == 1)}"
+        stands = f"{count(unconfirmed, 'unconfirmed finding')} may be noise, but will block until shown to be"
         if grounds.stopped:
             lines.append(f"{stands}. Confirming was not possible: {grounds.stopped}")
         else:
             lines.append(f"{stands}. To re-run the suspects, use gate(confirm=True) or `evalkit gate --confirm`.")
+    if grounds.baseline and (left_out := len(grounds.candidate.unsampled)):
+        ran = grounds.candidate.info.n_cases
+        more = " More may have broken: run the whole set before you accept any." if blocking else ""
+        lines.append(f"This is a sample: {ran:,} of the set's {ran + left_out:,} cases.{more}")
     if lucky := [finding.cases[0] for finding in blocking if ONE_TRIAL in finding.message]:
         lines.append(f"{some(lucky)}: {ONE_TRIAL}")
+    return [*lines, *_waiving(blocking, grounds)]
+
+
+def _waiving(blocking: list[Finding], grounds: Grounds) -> list[str]:
+    lines, most = [], MOST_ACCEPTED[grounds.candidate.info.ci]
     unsafe = {finding.cases[0] for finding in blocking if finding.rule == "safety" and finding.state}
     if refused := sorted(unsafe & grounds.waived):
         lines.append(f"A waiver does not cover a safety case's failure: {some(refused)}.")
@@ -101,10 +118,10 @@ def advice(findings: list[Finding], grounds: Grounds) -> list[str]:
     if lapsed := [case_id for case_id in cases if case_id in grounds.lapsed]:
         lines.append(f"The waiver of {some(lapsed)} has lapsed: it was written for another baseline.")
     by_source: dict[str, list[str]] = {}
-    for case_id in cases[: 2 * MOST]:
+    for case_id in cases[:most]:
         by_source.setdefault(grounds.sources[case_id], []).append(case_id)
     if by_source:
-        first = f" (these are the first {2 * MOST} of {len(cases):,} cases)" * (len(cases) > 2 * MOST)
+        first = f" (these are the first {most:,} of {len(cases):,} cases)" if len(cases) > most else ""
         lines.append(f"If this change is meant, write a waiver and commit it with the change{first}:")
     for source, ids in by_source.items():
         options, named = f'--baseline {source} --reason "..."', shlex.join(ids)

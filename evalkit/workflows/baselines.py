@@ -99,11 +99,19 @@ def source_of(baseline: RunInfo, case_id: str) -> str:
     return baseline.summary.get("baseline", {}).get("added", {}).get(case_id, baseline.id)
 
 
-def no_baseline(suite: str | None, target_name: str | None = None) -> str:
-    whose = f" for {suite}" * bool(suite) + f" on {target_name}" * bool(target_name)
+def whose(suite: str | None, target_name: str | None) -> str:
+    return " on ".join(filter(None, [suite, target_name]))
+
+
+def no_baseline(store: Store, suite: str | None, target_name: str | None = None) -> str:
+    said = f"There is no baseline for {whose(suite, target_name)} yet." if suite else "There is no baseline yet."
+    # A renamed case file or target is the usual cause, and naming the old one cures it.
+    if others := [a for a in current(store) if a.suite == suite or a.target_name == target_name]:
+        names = some([whose(other.suite, other.target_name) for other in others])
+        said += f" There is one for {names}: to meet it, use that target's name and that suite (suite in evalkit.toml)."
     return (
-        f"There is no baseline{whose} yet. The first passing CI run on the main branch becomes one. To make one now, "
-        f"run the main branch with --repeats {GOOD_TRIALS}, then `evalkit approve` (in Python, run.approve())."
+        f"{said} The first passing CI run on the main branch becomes one. To make one now, run the main branch with "
+        f"--repeats {GOOD_TRIALS}, then `evalkit approve` (in Python, run.approve())."
     )
 
 
@@ -121,6 +129,8 @@ def _unfit(results: Results) -> str | None:
     info = results.info
     if not info.finished or info.summary.get("outages"):
         return f"it {'met an outage' if info.finished else 'is unfinished'}. Resume it first"
+    if info.pruned:
+        return "it was pruned, so its outputs could not be graded again. Make a new run"
     if "ok" not in results.scores.column("status").to_pylist():
         return "nothing in it was graded. See its errors, then run it again"
     return None
@@ -134,17 +144,18 @@ def approve(store: Store, results: Results, reason: str | None, by: str | None, 
         with store.writing(info.id):
             store.save_cases(info.id, results.case_table, results.unsampled, results.retired)
             store.save(results)
-    before = baseline_for(store, info.suite, info.target_name)
-    left_out = before.cases.keys() & results.unsampled if before else ()
+    # Approving a subset must not leave the other cases unguarded.
+    before = baseline_for(store, info.suite, info.target_name) if results.unsampled else None
+    kept = {i: source_of(before.info, i) for i in results.unsampled if i in before.cases} if before else {}
+    # An improvement shows that something changed, so earlier runs are not alike even at the same commit.
+    improved = automatic and approvals(store, info.suite, info.target_name)
     record: dict[str, Any] = {
         "suite": info.suite,
         "target_name": info.target_name,
         "automatic": automatic,
         "branch": None if on_main(info) else info.branch,
-        # An improvement shows that something changed, so earlier runs are not alike even at the same commit.
-        "pooled": [] if automatic and before else history(store, info),
-        # Approving a subset must not leave the other cases unguarded.
-        "added": {case_id: source_of(before.info, case_id) for case_id in sorted(left_out)} if before else {},
+        "pooled": [] if improved else history(store, info),
+        "added": kept,
     }
     return Approval(**_append(store, "approve", info, reason, by, **record))
 
@@ -166,8 +177,10 @@ def _append(store: Store, action: str, info: RunInfo, reason: str | None, by: st
 def after_main_run(store: Store, results: Results, diff: Diff | None, findings: Sequence[Finding]) -> str | None:
     """What a passing CI run on the main branch does to the baseline, done and told. Any other run does nothing."""
     info = results.info
-    if not info.ci or info.dirty or not on_main(info) or status(findings) != "pass" or _unfit(results):
+    if not info.ci or not on_main(info) or status(findings) != "pass" or _unfit(results):
         return None
+    if info.dirty:
+        return "This run cannot make or extend a baseline, as the job changed tracked files. `git status` names them."
     if info.summary.get("replayed") or any(record["run_id"] == info.id for record in store.log(LOG)):
         return None
     standing = approvals(store, info.suite, info.target_name)
@@ -184,8 +197,24 @@ def after_main_run(store: Store, results: Results, diff: Diff | None, findings: 
     if whole and clean and (gain := improvement(diff)):
         approve(store, results, gain, "CI", automatic=True)
         return f"This run is now the baseline: {gain}"
-    # A case whose input changed passed the gate by a waiver, and is a new case from here on.
-    if new := [case_id for case_id in (*diff.added, *diff.rulers.other_input) if diff.after[case_id].values]:
-        _append(store, "add", info, None, "CI", baseline=old.id, cases=new)
-        return f"Added {count(len(new), 'new case')} to the baseline: {some(new)}."
-    return None
+    new = [case_id for case_id in diff.added if diff.after[case_id].values]
+    renewed = [case_id for case_id in _outdated(diff, findings) if diff.after[case_id].values]
+    if not new and not renewed:
+        return None
+    _append(store, "add", info, None, "CI", baseline=old.id, cases=new + renewed)
+    told = [f"Added {count(len(new), 'new case')} to the baseline: {some(new)}."] if new else []
+    if renewed:
+        told.append(f"The baseline now has this run's trials of what was fixed, edited or waived: {some(renewed)}.")
+    return " ".join(told)
+
+
+def _outdated(diff: Diff, findings: Sequence[Finding]) -> list[str]:
+    """Cases that the baseline no longer guards: were one to break after this run, the gate would let it through."""
+    cases = [*diff.rulers.other_input, *diff.rulers.edited, *(diff.regraded.edited if diff.regraded else ())]
+    cases += [finding.cases[0] for finding in findings if (finding.rule, finding.state) == ("broke", "waived")]
+    for case_id, pair in diff.pairs.items():
+        # Anything less than all failures before and all passes now would let lucky runs raise the baseline.
+        fixed = (pair.was, pair.now) == (0, 1) and len(pair.after.evidence) >= GOOD_TRIALS
+        if fixed or (pair.was is None and pair.now is not None):
+            cases.append(case_id)
+    return list(dict.fromkeys(cases))

@@ -58,7 +58,7 @@ def _fitted(store: Store, baseline: Results, candidate: RunInfo) -> Results:
         return baseline
     if fitted := baseline_for(store, old.suite, target_name, without=candidate.outputs_id):
         return fitted
-    raise InputError(no_baseline(old.suite, target_name))
+    raise InputError(no_baseline(store, old.suite, target_name))
 
 
 def compare_results(store: Store, baseline: Results, candidate: Results, graders: list[Callee] | None = None) -> Diff:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -41,6 +41,24 @@ class Config:
     def profile(self, name: str) -> Profile:
         return self._named("profile", name, self.profiles)
 
+    def owns(self, path: str | os.PathLike[str] | None) -> bool:
+        """Whether that is the file's own golden set."""
+        return bool(path and self.cases and Path(path).resolve() == self.cases.resolve())
+
+    def floors(
+        self,
+        path: str | Path | None,
+        profile: str | None,
+        categories: Collection[str],
+        given: Mapping[str, float] | None,
+    ) -> dict[str, float]:
+        """The floors of a set, with those `given` over the file's. Only its own set must have every category."""
+        if given == {}:
+            return {}
+        own = self.owns(path) if self.cases else bool(profile)
+        listed = self.gate.get("floors", {})
+        return {name: floor for name, floor in listed.items() if own or name in categories} | dict(given or {})
+
     def judge_model(self) -> Any:
         return self.judge_entry and _model(_expanded(self.judge_entry))
 
@@ -48,10 +66,9 @@ class Config:
         """The file's graders, or those of a profile's `entries`. None if it names none."""
         from evalkit.graders import by_name
 
-        named = entries or self.grader_entries
-        return (
-            named and [by_name(self._anchored(one), model=judge_model or self.judge_model()) for one in named] or None
-        )
+        if not (named := entries or self.grader_entries):
+            return None
+        return [by_name(self._anchored(one), model=judge_model or self.judge_model()) for one in named]
 
     def target(self, name: str) -> Callable[..., Any]:
         from evalkit.fingerprints import import_function
@@ -78,7 +95,7 @@ class Config:
     def _anchored(self, entry: str | dict[str, Any]) -> Any:
         """A grader's entry that means the same in any folder of the project."""
         from evalkit.fingerprints import import_function
-        from evalkit.graders.choosing import MAKERS
+        from evalkit.graders.naming import MAKERS
 
         if isinstance(entry, dict):
             model = {"model": _model(_expanded(entry["model"]))} if isinstance(entry.get("model"), dict) else {}

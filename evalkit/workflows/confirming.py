@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import inspect
 import os
 from collections import Counter
@@ -17,7 +18,7 @@ from evalkit.analysis.differences import Diff
 from evalkit.analysis.suspects import Reruns, Suspects
 from evalkit.analysis.tallies import Tally
 from evalkit.engine.callees import Callee, as_target
-from evalkit.engine.driving import drive
+from evalkit.engine.driving import adrive, drive
 from evalkit.engine.loop import RunLoop
 from evalkit.fingerprints import import_function
 from evalkit.records import digest
@@ -36,6 +37,11 @@ from evalkit.workflows.running import Options, at_hand
 FLIP_ROOM = 150  # re-runs allowed for flipped cases by default, beyond what the mean rule needs
 FRUITLESS = 3  # re-runs of one case that may end with no verdict before a gate gives it up
 PROMPT_SUFFIXES = (".txt", ".md", ".j2", ".jinja", ".jinja2", ".prompt", ".yaml", ".yml")
+ELSEWHERE = (
+    "`arun` made the run, so its clients may be bound to an event loop that this call blocks or that has closed. "
+    "Use `await asyncio.to_thread(diff.gate, confirm=True)` on that loop, or give target= if any loop will do."
+)
+home_loops: dict[str, asyncio.AbstractEventLoop] = {}  # of the runs that `arun` made
 
 
 class Confirmation:
@@ -46,6 +52,7 @@ class Confirmation:
         self.reruns, self.made, self.reused, self.cost_usd = Reruns(), 0, 0, 0.0
         self._ruler = digest(self.info.graders)
         self._trials, self._fruitless = Counter[str](), Counter[str]()
+        self._home: asyncio.AbstractEventLoop | None = None
         self._last_call = self.info.finished_at or self.info.started_at
         for record in store.log(reruns_log(self.info)):
             self._last_call = max(self._last_call, datetime.fromisoformat(record["at"]))
@@ -87,6 +94,9 @@ class Confirmation:
         graders = own_graders(self.info, given)
         if graders is None:
             return "the run's graders are not at hand. Give them with graders= (--grader), or run again."
+        self._home = None if target else home_loops.get(self.info.outputs_id)
+        if self._away() and any(one.is_async and one.spec.mode == "plain" for one in (callee, *graders)):
+            return ELSEWHERE
         remember_environment()
         most = (MEAN_TRIALS - 1) * len(self.diff.pairs) + FLIP_ROOM if most is None else most
         options = replace(live.options if live else Options(), cache=False, cache_target=False)
@@ -109,6 +119,13 @@ class Confirmation:
         if any(self._fruitless[case_id] >= FRUITLESS for case_id in left_over):
             return "a grader kept failing on the re-runs, which is no evidence. Confirm again when it works."
         return f"it takes more than the {most:,} re-runs allowed. Raise max_reruns (--max-reruns)."
+
+    def _away(self) -> bool:
+        """Whether the run was made on an event loop that cannot take its re-runs."""
+        with suppress(RuntimeError):  # this thread runs no loop
+            if asyncio.get_running_loop() is self._home:
+                return True
+        return self._home is not None and not self._home.is_running()
 
     def _unsettled(self, suspects: Suspects) -> list[str]:
         flips = [case_id for case_id in suspects.flips if flip_calls(suspects.later_trials(case_id))[0]]
@@ -138,17 +155,19 @@ class Confirmation:
             taken[case_id] += 1
         ledger = Ledger(self.info.metrics.values())
         loop = RunLoop(options.plan(self.store, [(cases[i], trial) for i, trial in rules], target, graders), ledger)
+        away, stop = self._away(), None
         try:
-            drive(loop, "confirming", options.progress)
-        except RuntimeError as error:
-            if not options.executor:
-                raise
-            loop.stop_reason = f"the run's executor took no more calls ({error}). Give target= to call it from here"
+            if self._home and not away:
+                asyncio.run_coroutine_threadsafe(adrive(loop, "confirming", options.progress), self._home).result()
+            else:
+                drive(loop, "confirming", options.progress)
         finally:  # calls that were paid for are kept, also after an interrupt
             records: list[dict[str, Any]] = []
             for key, rule in rules.items():
                 output, graded = ledger.outputs.get(key), [ledger.scores.get((*key, g.name)) for g in graders]
-                if output and (output["status"] != "ok" or None not in graded):
+                if away and output and output["status"] != "ok":
+                    stop = ELSEWHERE  # a plain function can hand on a bound client's coroutine
+                elif output and (output["status"] != "ok" or None not in graded):
                     scores = [row for rows in graded for row in rows or ()]
                     records.append({"rule": rule, "ruler": self._ruler, "output": output, "scores": scores})
             self.store.append(reruns_log(self.info), records)
@@ -159,7 +178,7 @@ class Confirmation:
             return f"the re-runs stopped: {redact_error(loop.stop_reason).rstrip('.')}."
         if any(record["output"].get("error_kind") in PROVIDER_FAILURES for record in records):
             return "the re-runs met a provider's outage, which is no evidence. Confirm again when it is over."
-        return None
+        return stop
 
     def _changed(self, target: Callee, *, same_process: bool) -> str | None:
         """What shows that re-runs would not try the application that the run tried."""

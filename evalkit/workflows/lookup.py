@@ -36,7 +36,7 @@ def _baseline(store: Store, suite: str | None) -> Results:
     key = next((key for key in newest if key in keys), keys[0]) if len(keys) > 1 else next(iter(keys), None)
     if key and (results := baseline_for(store, *key)):
         return results
-    raise InputError(no_baseline(suite))
+    raise InputError(no_baseline(store, suite))
 
 
 def find_info(store: Store, wanted: str, suite: str | None = None, *, finished: bool = True) -> RunInfo | None:
@@ -55,7 +55,10 @@ def find_info(store: Store, wanted: str, suite: str | None = None, *, finished: 
         return best[1]
     if wanted == "latest":
         newest = (info for info in map(store.info, reversed(entries)) if suite in (None, info.suite))
-        return next(newest, store.info(entries[-1])) if entries else None
+        if (latest := next(newest, None)) or not entries:
+            return latest
+        suites = {info.suite for info in store.infos()}
+        raise InputError(f"The suite {suite!r} has no run in {store}.{suggest(str(suite), suites)}")
     matches = [entry for entry in entries if wanted and entry.id.startswith(wanted)]
     if len(matches) > 1:
         ids = ", ".join(entry.id for entry in matches[:5])

@@ -35,7 +35,7 @@ def history(store: Store, info: RunInfo) -> list[str]:
 
     if not info.commit_sha or info.dirty is not False or info.ingested or suspected(info):
         return []
-    alike = [run for run in store.infos() if run.finished and identity(run) == identity(info)]
+    alike = [run for run in store.infos() if run.finished and not run.pruned and identity(run) == identity(info)]
     # A run that was only graded again holds the same trials as the one that it came from.
     others = {run.outputs_id: run for run in alike if run.outputs_id != info.outputs_id and not suspected(run)}
     tracked = bool(others) and not _has_untracked_files(store)

@@ -9,6 +9,8 @@ from evalkit.datasets.dataset import content
 from evalkit.records import digest
 from evalkit.store.results import Results
 
+NEARLY_ALL = 4 / 3  # leaving out under a quarter of a set saves little, and lets regressions through
+
 
 def quick_subset(dataset: Dataset, n: int, baseline: Results | None, floors: Collection[str] = ()) -> Dataset:
     """A stratified `n`, drawn by hashes of the ids so that it stays put as the set grows, and what must not be missed.
@@ -16,6 +18,8 @@ def quick_subset(dataset: Dataset, n: int, baseline: Results | None, floors: Col
     That is every safety case, every case that the baseline lacks or holds in another form, and one of each category.
     A category with a floor is taken whole, since a sample of it could fall under a floor that the category meets.
     """
+    if len(dataset) <= n * NEARLY_ALL:
+        return dataset
     known = {case.id: digest(content(case)) for case in (baseline.cases.values() if baseline else dataset)}
     drawn = dataset.sample(n)
     ids, covered = {case.id for case in drawn}, {case.category for case in drawn}

@@ -147,6 +147,7 @@ def checked(table: dict[str, Any], keys: type, place: str = "") -> dict[str, Any
             raise InputError(f"there is no key {place}{name}.{cure} The keys here are {', '.join(kinds)}.")
         words, test = kinds[name].__metadata__
         if not test(value):
-            found = " It is empty." if value in ("", []) else " It is text, in quotes." * isinstance(value, str)
-            raise InputError(f"{place}{name} must be {words}.{found * ('variable' not in words)}")
+            quoted = isinstance(value, str) and "variable" not in words
+            found = " It is empty." if value in ("", []) else " It is text, in quotes." if quoted else ""
+            raise InputError(f"{place}{name} must be {words}.{found}")
     return table

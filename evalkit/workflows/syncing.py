@@ -18,11 +18,20 @@ from pathlib import Path
 
 from evalkit.errors import InputError, Outage, StoreError
 from evalkit.redaction import redact_error, remember_environment
-from evalkit.store.folder import Store
+from evalkit.store.folder import Store, open_store
+from evalkit.workflows.config import load_config
 from evalkit.workflows.provenance import git
 
 _ATTEMPTS = 10
 _SHARED = re.compile(r"(?!cache/)(\w[\w.-]*/)*\w[\w.-]*(?<!lock)")
+
+
+def open_folder(place: str | None) -> Store:
+    """The store to sync. One on a server is refused before it is reached."""
+    named = place or os.environ.get("EVALKIT_STORE") or os.path.expandvars(load_config().store or "")
+    if "://" in named.removeprefix("file://"):
+        raise InputError("The store is a URL, so it is shared already. Leave sync out, or name a folder with --store.")
+    return open_store(place)
 
 
 def pull(store: Store, remote: str, branch: str) -> int | None:
@@ -70,8 +79,6 @@ def _newer(these: dict[str, int], those: dict[str, int]) -> list[str]:
 
 @contextmanager
 def _branch(store: Store, remote: str, name: str) -> Iterator[_Branch]:
-    if type(store) is not Store:
-        raise InputError(f"The store {store} is shared already. Sync carries a folder: name one with --store.")
     if not (repository := git("rev-parse", "--absolute-git-dir")):
         raise InputError(f"{Path.cwd()} is not in a git repository. Sync from a clone of the project.")
     remember_environment()
@@ -123,6 +130,5 @@ class _Branch:
         self.git("--work-tree", str(self.store.root), "update-index", "--add", "--stdin", lines=names)
         nobody = [] if git("config", "user.email") else ["-c", "user.name=evalkit", "-c", "user.email=evalkit@invalid"]
         message = f"Add {len(names)} files to the store [skip ci]"
-        return self.git(
-            *nobody, "commit-tree", self.git("write-tree"), *(["-p", parent] if parent else []), "-m", message
-        )
+        after = ["-p", parent] if parent else []
+        return self.git(*nobody, "commit-tree", self.git("write-tree"), *after, "-m", message)

@@ -15,9 +15,9 @@ from evalkit.errors import InputError
 from evalkit.records import digest
 from evalkit.redaction import redact_error
 from evalkit.store.files import write_whole
-from evalkit.store.folder import project_root
 from evalkit.store.results import RunInfo, now
 from evalkit.workflows.baselines import source_of, who
+from evalkit.workflows.config import load_config
 
 FOLDER = "evalkit-waivers"
 
@@ -33,7 +33,7 @@ class Waiver:
     @property
     def path(self) -> Path:
         readable = re.sub(r"[^A-Za-z0-9_]+", "-", self.case)[:40].strip("-") or "case"
-        return project_root() / FOLDER / f"{readable}-{digest([self.case, self.baseline])[:8]}.json"
+        return load_config().root / FOLDER / f"{readable}-{digest([self.case, self.baseline])[:8]}.json"
 
     def __str__(self) -> str:
         return f"Accepted by {self.by} on {self.date}: {self.reason}"
@@ -47,7 +47,7 @@ def write_waiver(case_id: str, baseline_id: str, reason: str, by: str | None) ->
 
 def read_waivers(baseline: RunInfo) -> tuple[dict[str, str], set[str]]:
     """Why each case is waived against this baseline, and the cases whose waivers are for another."""
-    waivers = [_read(path) for path in sorted((project_root() / FOLDER).glob("*.json"))]
+    waivers = [_read(path) for path in sorted((load_config().root / FOLDER).glob("*.json"))]
     standing = {w.case: str(w) for w in waivers if w.baseline == source_of(baseline, w.case)}
     return standing, {waiver.case for waiver in waivers} - standing.keys()
 

@@ -55,6 +55,34 @@ def test_a_mistyped_floor_is_refused_before_any_call(project):
     assert ek.runs().empty
 
 
+def test_the_file_s_floors_hold_for_its_own_set_and_refuse_no_other(project):
+    Path("cases.json").write_text(json.dumps(numbered(20, category="billing")))
+    Path("other").mkdir()
+    Path("other/cases.json").write_text(json.dumps(numbered(8, category="triage")))
+    Path("evalkit.toml").write_text(f'suite = "support"\n{TOML}gate.floors.billing = 1')
+    for profile in (None, "quick"):
+        assert ek.run_profile(profile, cases="other/cases.json", target=echo).verdict.findings == []
+    assert ek.run_profile("nightly", target=breaking("q3"), suite="trial").exit_code == 1
+    Path("evalkit.toml").write_text("gate.floors.biling = 1")
+    assert ek.run("other/cases.json", echo).gate()
+    assert "Did you mean 'billing'" in repr(ek.run("cases.json", echo).gate())
+
+
+def test_one_limit_given_leaves_the_file_s_others_standing():
+    rows = [row | {"category": "ab"[i % 2]} for i, row in enumerate(numbered(40))]
+    old, new = (ek.run(rows, target, [ek.exact()], repeats=3) for target in (echo, breaking("q0")))
+    Path("evalkit.toml").write_text("[gate]\nmax_drop = 0.01\nfloors.a = 1")
+    verdict = ek.compare(old, new).gate(max_drop={"exact": 0.5}, floors={"b": 0.5})
+    assert [f.rule for f in verdict.findings] == ["broke", "drop", "floor"]
+    with pytest.raises(InputError, match="Did you mean 'floors'"):
+        new.gate(floor={"a": 1})
+
+
+def test_a_verdict_on_a_sample_says_so(project):
+    ek.run_profile("nightly").run.approve()
+    assert "5 of the set's 20 cases. More may have broken" in repr(ek.run_profile("quick", target=lambda q: ""))
+
+
 def test_suspects_are_confirmed_unless_that_is_turned_off(project, cli):
     ek.run_profile("nightly").run.approve()
     calls = Counter()

@@ -8,6 +8,7 @@ import pytest
 import evalkit as ek
 from evalkit.api.approvals import accept_case, baselines
 from evalkit.api.outcomes import run_and_gate
+from evalkit.workflows.pruning import prune_run
 from tests.support.gating import App, cases, commit, found, git, run
 
 
@@ -114,11 +115,11 @@ def test_only_a_clean_improvement_on_main_is_approved(ci):
     run()
     ci(branch="idea")
     ci(repeats=1)
-    ci(rows=ek.load(cases())[:20])
     ci(App(c0="FFPF", c1="F"))  # within noise
     assert ci(App(**worse, c2="PF")).status == "pass"  # a tolerated drop
     assert ci(App(c2="F")).status == "regression"
-    assert ci(App(c2="FP")).status == "pass"  # better, but with a dismissed finding
+    ci(App(c0="PPPFP", c1="PPPFP"), ek.load(cases())[:20])  # better, but a subset
+    assert ci(App(c0="PPPFP", c1="PPPFP", c2="FP")).status == "pass"  # better, but with a dismissed finding
     assert [a.run_id for a in baselines().approvals] == [first.id]
     better = ci(App(c1="F"))
     assert ek.get("baseline").id == better.run.id and baselines().approvals[-1].automatic
@@ -143,6 +144,84 @@ def test_main_adds_new_cases_and_nothing_else(ci):
     assert found(ci(App(c40="F"), subset, branch="bad", repeats=1).verdict, "broke") == [(["c40"], "confirmed")]
     grown.run.approve(undo=True)
     assert trials("c40") == []
+
+
+def test_a_fix_that_is_lost_in_the_suite_s_noise_is_guarded_from_then_on(ci):
+    noisy = {f"c{i}": "PFPFP" for i in range(10, 20)}
+    first = ci(App(c0="F", c1="F", **noisy)).run
+    ci(App(c1="F", **noisy), repeats=1)
+    assert trials("c0") == [False] * 5  # one pass may be luck
+    assert "fixed, edited or waived: c0." in ci(App(c1="PPFPP", **noisy)).notes[0]
+    assert (ek.get("baseline").id, trials("c0"), trials("c1")) == (first.id, [True] * 5, [False] * 5)
+    assert ci(App(c0="F", **noisy), branch="undoes the fix", repeats=1).exit_code == 1
+
+
+def test_a_case_whose_reference_changed_with_the_application_is_guarded(ci):
+    rows = cases(c0={"expected": "N"})
+    ci(repeats=1)
+    assert ci(App(c0="N"), rows, repeats=1).status == "pass"
+    assert found(ci(rows=rows, branch="goes back").verdict, "broke") == [(["c0"], "confirmed")]
+
+
+def test_a_case_with_no_verdict_in_the_baseline_is_guarded_once_it_has_one(ci):
+    def picky(output):
+        return {"P": True, "F": False}[output]
+
+    ci(App(c0="?"), graders=[picky])
+    ci(graders=[picky])
+    assert ci(App(c0="F"), graders=[picky], branch="harm").exit_code == 1
+
+
+def test_a_merged_waiver_does_not_cover_the_case_s_next_break(ci):
+    ci()
+    accept_case("c0", "Until the index is rebuilt.")
+    assert [ci(app).status for app in (App(c0="F"), App(c0="F"), App())] == ["pass"] * 3
+    assert ci(App(c0="F"), branch="again").exit_code == 1
+
+
+def test_a_whole_golden_set_can_be_replaced_with_one_command(ci, cli):
+    ci()
+    rows = cases(80)[40:]
+    blocked = ci(rows=rows, branch="new set")
+    assert blocked.exit_code == 3 and f"```sh\n{blocked.verdict.advice[-1].strip()}\n```" in blocked.to_markdown()
+    assert cli(*shlex.split(blocked.verdict.advice[-1])[1:-1], "These were the example's.").returncode == 0
+    assert ci(rows=rows, branch="new set").exit_code == 0 and ci(rows=rows).exit_code == 0
+    assert ci(App(c40="F"), rows, branch="harm").exit_code == 1
+
+
+def test_a_missing_baseline_says_what_stands_in_its_way(ci):
+    commit()
+    Path("prompt.txt").write_text("Edited by the job.")
+    dirty = ci(target_name="staging")
+    assert dirty.exit_code == 3 and "changed tracked files" in dirty.notes[0]
+    git("restore", "prompt.txt")
+    ci(target_name="staging")
+    for renamed in ({"target_name": "preview"}, {"target_name": "staging", "suite": "other"}, {}):
+        outcome = ci(App(c0="F"), branch="rename", **renamed)
+        assert outcome.exit_code == 3 and "There is one for default on staging" in repr(outcome)
+
+
+def test_a_baseline_whose_run_is_lost_can_be_replaced():
+    lost = run().approve().approvals[0].run_id
+    next(Path("store/index").glob(f"*{lost}*")).unlink()
+    with pytest.raises(ek.EvalkitError, match="or approve a run"):
+        ek.get("baseline")
+    assert run().approve().approvals[-1].run_id == ek.get("baseline").id != lost
+
+
+def test_a_pruned_run_is_no_part_of_a_baseline():
+    commit()
+    old, new = run(), run()
+    prune_run(old.store, old.info, dry_run=False)
+    assert new.approve().approvals[0].pooled == []
+    with pytest.raises(ek.EvalkitError, match="pruned"):
+        ek.get(old.id).approve()
+
+
+def test_a_mistyped_suite_never_gates_another_s_run(cli):
+    run(suite="support").approve()
+    done = cli("gate", "--suite", "suport")
+    assert done.returncode == 2 and "Did you mean 'support'" in done.stderr
 
 
 def test_a_case_added_under_new_graders_is_guarded(ci):

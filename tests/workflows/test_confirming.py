@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import time
@@ -183,6 +184,30 @@ def test_a_closed_executor_is_no_evidence(baseline):
         diff = ek.compare(baseline, run(answer, executor=executor))
     assert "executor" in diff.gate(confirm=True).advice[0]
     assert found(diff.gate(confirm=True, target=answer), "broke") == [(["c0"], "confirmed")]
+
+
+@pytest.mark.parametrize("wrapped", [False, True], ids=["async def", "lambda"])
+def test_a_client_bound_to_the_caller_s_loop_is_never_taken_for_a_regression(baseline, wrapped):
+    async def main():
+        home, app = asyncio.get_running_loop(), App(c0="FP")
+
+        async def ask(question):
+            if asyncio.get_running_loop() is not home:
+                raise RuntimeError("attached to a different loop")
+            return await app(question)
+
+        diff = ek.compare(baseline, await ek.arun(cases(), (lambda q: ask(q)) if wrapped else ask, [ek.exact()]))
+        return diff.gate(confirm=True), await asyncio.to_thread(diff.gate, confirm=True)
+
+    blocking, beside = asyncio.run(main())
+    assert found(blocking, "broke") == [(["c0"], "unconfirmed")] and "to_thread" in blocking.advice[0]
+    assert (found(beside, "broke"), beside.reruns) == ([(["c0"], "dismissed")], 2)
+
+
+def test_a_run_of_arun_is_confirmed_after_its_loop_has_closed_if_its_target_is_given(baseline):
+    diff = ek.compare(baseline, asyncio.run(ek.arun(cases(), app := App(c0="F"), [ek.exact()])))
+    assert diff.gate(confirm=True).reruns == 0
+    assert found(diff.gate(confirm=True, target=app), "broke") == [(["c0"], "confirmed")]
 
 
 def test_an_ingested_run_is_not_told_to_confirm():

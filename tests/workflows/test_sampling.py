@@ -24,6 +24,10 @@ def test_it_is_stratified_and_stays_put_as_the_set_grows(size, more):
     assert all(abs(counts[name] - share) <= 2 for name, share in {"a": 10, "b": 20, "c": 30}.items())
 
 
+def test_a_set_little_larger_than_its_sample_runs_whole():
+    assert [len(ids(rows(size), 75, None)) for size in (80, 100, 101)] == [80, 100, 75]
+
+
 def test_it_holds_what_must_not_be_missed():
     cases = rows(300)
     safety, edited, asked_anew, rare = [row for row in cases if row["id"] not in ids(cases, 60, None)][:4]

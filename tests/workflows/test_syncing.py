@@ -69,6 +69,11 @@ def test_a_push_that_loses_the_race_is_made_again(work, tmp_path):
     assert [info.name for info in open_store(tmp_path / "third").infos()] == ["first", "second"]
 
 
+def test_a_store_on_a_server_is_refused_before_it_is_opened(work, cli):
+    done = cli("sync", "push", "--store", "nosuchscheme://bucket")
+    assert done.returncode == 2 and "shared already" in done.stderr
+
+
 def test_failures_name_their_cause(work, tmp_path, monkeypatch):
     run_failing(numbered(2))
     with pytest.raises(Outage, match="gone.git cannot be used"):
