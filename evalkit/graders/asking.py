@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from evalkit.errors import CallError
-from evalkit.graders.reading import MISSING, fold, json_spans, parse, shown, without_thinking, words_of
+from evalkit.graders.reading import MISSING, fold, json_spans, parse, shown, without_thinking
 from evalkit.llm import Model, Reply
 from evalkit.records import Score, as_text, digest, is_conversation
 
@@ -20,16 +22,25 @@ GROUND_RULES = (
     "language of the input, and keep the JSON's keys and fixed values as they are given here."
 )
 REMINDER = "Your last reply could not be read. Reply with the JSON object alone, in your own words, with brief reasons."
+_PADDING = r"""\\[nrt]|[\s"'\\]"""
 _DECLINES = re.compile(r"\b(sorry|can ?not|can't|won't|unable to|not able to|não posso|desculpe|no puedo|lo siento)\b")
 
 
 class Unreadable(CallError):
     """A judge's reply holds no verdict. `replies` keeps what it said."""
 
-    replies: tuple[str, ...] = ()
+    replies: Sequence[str] = ()
 
     def as_score(self) -> Score:
         return Score.error(str(self), details={"replies": list(self.replies)})
+
+
+class Repeated(Unreadable):
+    """A judge's only verdict is JSON that the graded text holds too."""
+
+    def __init__(self, span: str, value: Any) -> None:
+        super().__init__(f"the judge gave no verdict of its own, only what the graded text says: {shown(span)}")
+        self.span, self.value = span, value
 
 
 def tagged(material: Mapping[str, Any]) -> str:
@@ -56,10 +67,8 @@ def member(holder: Any, name: str) -> Any:
     """An object's member, whatever the letter case of its key, or MISSING."""
     if not isinstance(holder, dict):
         return MISSING
-    if name in holder and len(holder) == 1:
-        return holder[name]
-    values = [value for key, value in holder.items() if _letters(key) == _letters(name)]
-    if any(value != values[0] for value in values):
+    values = [value for key, value in holder.items() if key == name or _as_key(key) == _as_key(name)]
+    if any(value != values[0] for value in values[1:]):
         raise Unreadable(f"the judge gave {name} twice")
     return values[0] if values else MISSING
 
@@ -77,39 +86,57 @@ def one_of(holder: Any, name: str, choices: tuple[str, ...]) -> str:
     return fold(value)
 
 
-def _letters(value: Any) -> str:
-    return re.sub(r"[\W_]+", "", fold(words_of(value)))
+def _as_key(name: str) -> str:
+    return fold(name).replace(" ", "").replace("_", "").replace("-", "")
 
 
-def _own_objects(text: str, material: Mapping[str, Any]) -> list[Any]:
-    """The reply's JSON objects, less those that it merely repeats from the material."""
-    spans = [text] if isinstance(parse(text, lenient=True), dict) else list(json_spans(without_thinking(text)))
-    if not spans:
-        declined = _DECLINES.search(fold(text))
-        raise Unreadable(f"the judge {'refused' if declined else 'replied with no JSON'}: {shown(text)}")
-    graded = _letters(list(material.values()))
-    objects = []
-    for span in dict.fromkeys(spans):
-        value = parse(span, lenient=True)
-        if _letters(span) in graded or (value is not MISSING and _letters(value) in graded):
-            continue
-        if value is MISSING:
-            raise Unreadable(f"the judge's JSON is not valid: {shown(span)}")
-        objects.append(value)
-    if not objects:
-        raise Unreadable(f"the judge gave no verdict of its own, only what the graded text says: {shown(text)}")
-    return objects
+def _squeezed(text: str) -> str:
+    """JSON without what differs between two copies of it: spacing, quotes, escapes and letter case."""
+    return re.sub(_PADDING, "", text).lower()
 
 
-def _verdict(reply: Reply, material: Mapping[str, Any], read: Callable[[Any], T]) -> T:
+def _copies(span: str, value: Any) -> set[str]:
+    """The ways in which this JSON may stand in the graded text, squeezed."""
+    return {_squeezed(text) for text in ([span] if value is MISSING else [span, as_text(value), json.dumps(value)])}
+
+
+def _objects(reply: Reply, keys: list[str]) -> dict[str, Any]:
+    """Each stretch of the reply that may be its verdict, with its value or MISSING."""
     if reply.refusal:
         raise Unreadable(f"the judge refused: {shown(reply.refusal)}")
     if reply.finish_reason == "length":
         raise Unreadable("the judge's reply was cut off at its token limit; give the model a higher max_tokens")
-    objects = _own_objects(reply.text or "", material)
-    if any(other != objects[0] for other in objects):
+    if isinstance(whole := parse(reply.text, lenient=True), dict):
+        return {reply.text: whole}
+    spans = list(json_spans(without_thinking(reply.text)))
+    if not spans:
+        declined = _DECLINES.search(fold(reply.text))
+        raise Unreadable(f"the judge {'refused' if declined else 'replied with no JSON'}: {shown(reply.text)}")
+    # A judge of JSON may write some in its explanation. What names none of the keys is no verdict.
+    verdicts = [span for span in spans if any(_as_key(key) in _as_key(span) for key in keys)]
+    return {span: parse(span, lenient=True) for span in verdicts or spans}
+
+
+def _verdict(reply: Reply, question: str, keys: list[str]) -> Any:
+    """The reply's one JSON object, leaving aside those that stand in the question too."""
+    own = objects = _objects(reply, keys)
+    if "{" in question:
+        graded = _squeezed(question)
+        own = {s: value for s, value in objects.items() if not any(copy in graded for copy in _copies(s, value))}
+    values = list((own or objects).values())
+    if MISSING in values:
+        raise Unreadable(f"the judge's JSON is not valid: {shown(reply.text)}")
+    if any(value != values[0] for value in values[1:]):
         raise Unreadable("the judge's reply holds several JSON objects that differ")
-    return read(objects[0])
+    if not own:
+        raise Repeated(next(iter(objects)), values[0])
+    return values[0]
+
+
+def _without(question: str, repeated: Repeated) -> str:
+    for copy in _copies(repeated.span, repeated.value):
+        question = re.sub(f"(?:{_PADDING})*+".join(map(re.escape, copy)), "[…]", question, flags=re.IGNORECASE)
+    return question
 
 
 async def ask(
@@ -117,22 +144,27 @@ async def ask(
 ) -> T:
     """What `read` makes of the model's JSON. An unreadable reply is asked for once more, then raises `Unreadable`."""
     replies: list[str] = []
+    keys = [*schema["properties"], "score"]
 
-    def attempt(reply: Reply) -> T:
-        replies.append(reply.refusal or reply.text or "")
-        return _verdict(reply, material, read)
+    async def send(question: str) -> T:
+        def attempt(reply: Reply) -> T:
+            replies.append(reply.refusal or reply.text)
+            return read(_verdict(reply, question, keys))
 
-    async def send(text: str) -> T:
-        messages = [{"role": "system", "content": instructions}, {"role": "user", "content": text}]
+        messages = [{"role": "system", "content": instructions}, {"role": "user", "content": question}]
         return await model.complete(messages, schema=schema, read=attempt, cache=True)
 
     question = tagged(material)
-    try:
+    with suppress(Unreadable):
         return await send(question)
-    except Unreadable:
-        pass
     try:
         return await send(f"{question}\n\n{REMINDER}")
     except Unreadable as error:
-        error.replies = tuple(replies)
+        error.replies = replies
+        # Copied, or the same by chance? It is the judge's own if the judge says it again with nothing to copy from.
+        if isinstance(error, Repeated):
+            with suppress(Unreadable):
+                verdict = read(error.value)
+                if await send(_without(question, error)) == verdict:
+                    return verdict
         raise

@@ -1,32 +1,21 @@
-"""Picks graders from what a set's cases carry, or by the names that a command line or evalkit.toml gives."""
+"""Picks graders from what a set's cases carry."""
 
 from __future__ import annotations
 
 import functools
 import inspect
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
-from evalkit.errors import InputError, suggest
-from evalkit.fingerprints import import_function
-from evalkit.graders.claims import faithfulness
-from evalkit.graders.declaring import Grader, grader, is_async
+from evalkit.errors import InputError
+from evalkit.graders.declaring import Grader, is_async
 from evalkit.graders.judging import judge
-from evalkit.graders.limits import max_cost, max_latency
-from evalkit.graders.reading import MISSING, as_list, from_cell, parse, shown
+from evalkit.graders.naming import MAKERS
+from evalkit.graders.reading import as_list, from_cell, shown
 from evalkit.graders.rubrics import PER_CASE, RUBRICS
-from evalkit.graders.structure import fields, json_schema, tool_calls
-from evalkit.graders.text import contains, contains_expected, exact, excludes, numeric, regex
-from evalkit.graders.vectors import similarity
-from evalkit.graders.voting import panel
 from evalkit.records import Case, Score
 
-_CODE = [exact, contains, contains_expected, excludes, regex, numeric, fields, json_schema, tool_calls]
-MAKERS: dict[str, Callable[..., Grader]] = {
-    maker.__name__: maker  # type: ignore[misc]
-    for maker in [*_CODE, max_latency, max_cost, similarity, judge, faithfulness, panel]
-}
 _BY_FIELD = {
     "expected_terms": "contains",
     "must_not_contain": "excludes",
@@ -64,13 +53,10 @@ def _needs(case: Case, judged: bool) -> set[str]:
         needs.add("correctness")
     elif kind == "fields" or (kind and "contains" not in needs):  # terms say that other words are welcome
         needs.add(kind)
-    needs.update(
-        key[4:] for key in carried if key.startswith("min_") and key[4:] in RUBRICS and carried[key] is not None
-    )
+    needs.update(name for name in RUBRICS if carried.get(f"min_{name}") is not None)
     if rubric := from_cell(carried.get("rubric")):
-        needs.update(
-            (key if key in RUBRICS else PER_CASE for key in rubric) if isinstance(rubric, dict) else [PER_CASE]
-        )
+        criteria = rubric if isinstance(rubric, dict) else [PER_CASE]
+        needs.update(name if name in RUBRICS else PER_CASE for name in criteria)
     if case.is_safety:
         needs.add("safety")
     return needs or ({"correctness"} if judged else set())
@@ -101,11 +87,7 @@ def choose(cases: Iterable[Case], *, model: Any = None) -> list[Grader]:
     stranded = [case for case, need in needs if need and need.isdisjoint(MAKERS)]
     if stranded and not judged:
         case = stranded[0]
-        why = (
-            f"has a prose reference, {shown(case.expected, 50)}"
-            if case.expected
-            else "carries nothing for code to check"
-        )
+        why = f"has a prose reference, {shown(case.expected, 50)}" if case.expected else "has nothing for code to check"
         more = f" So do {len(stranded) - 1} more." if len(stranded) > 1 else ""
         raise InputError(
             f"Case {case.id} {why}, and needs a judge.{more} Give one: {_GIVE_A_JUDGE}. "
@@ -119,57 +101,3 @@ def choose(cases: Iterable[Case], *, model: Any = None) -> list[Grader]:
         made if name in _BY_FIELD.values() or all(name in need for _, need in needs) else _only(made, name, judged)
         for name, made in chosen.items()
     ]
-
-
-def _as_table(text: str) -> dict[str, Any]:
-    kind, _, argument = text.strip().partition(":")
-    if kind.split(",")[0] in (*RUBRICS, PER_CASE) and not argument:
-        kind, argument = "judge", kind
-    if kind not in MAKERS or not argument:
-        return {"type": text.strip()}
-    first = next(iter(inspect.signature(MAKERS[kind]).parameters.values()))
-    if first.kind is first.KEYWORD_ONLY and first.name != "model":
-        raise InputError(
-            f"The grader {kind} takes nothing after a colon. Write {kind}, or give its options in a table."
-        )
-    value: Any = argument
-    if kind in ("judge", "contains", "excludes", "fields", "tool_calls"):
-        value = [item.strip() for item in argument.split(",")]
-    elif kind in ("numeric", "max_latency", "max_cost") and (number := parse(argument.strip())) is not MISSING:
-        value = number
-    return {"type": kind, first.name: value}
-
-
-def by_name(text_or_table: str | Mapping[str, Any], *, model: Any = None) -> Grader:
-    """The grader that "exact", "regex:PATTERN", "judge:correctness,clarity", "clarity" or "module:function" names.
-
-    A table such as {"type": "numeric", "tolerance": 0.1} can set every option. `model` is the default judge.
-    """
-    if not isinstance(text_or_table, str | Mapping):
-        raise InputError(f'{text_or_table!r} does not name a grader. Write a name, such as "exact", or a table.')
-    options = _as_table(text_or_table) if isinstance(text_or_table, str) else dict(text_or_table)
-    kind = str(options.pop("type", ""))
-    if kind in (*RUBRICS, PER_CASE):
-        kind, options = "judge", {"criteria": kind, **options}
-    if ":" in kind:
-        function = import_function(kind)
-        if not options:
-            return function
-        maker: Callable[..., Grader] = functools.partial(grader, function)
-    elif not (maker := MAKERS.get(kind.removeprefix("lexical_"))):  # type: ignore[assignment]
-        raise InputError(
-            f"There is no grader {kind!r}.{suggest(kind, [*MAKERS, *RUBRICS])} Choose from {', '.join(MAKERS)}, a "
-            'criterion such as correctness, or your own as module:function. A table names it as its "type".'
-        )
-    if kind in ("judge", "faithfulness") and options.setdefault("model", model) is None:
-        raise InputError(
-            f"The grader {kind} needs a model. Give --judge-model MODEL, or a model in the grader's table."
-        )
-    if kind == "panel":
-        options["judges"] = [by_name(entry, model=model) for entry in as_list(options.get("judges"))]
-    try:
-        inspect.signature(maker).bind(**options)
-    except TypeError as error:
-        known = ", ".join(inspect.signature(maker).parameters)
-        raise InputError(f"The grader {kind} cannot be made: {error}. Its options are {known}.") from None
-    return maker(**options)

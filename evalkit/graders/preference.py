@@ -6,7 +6,7 @@ from typing import Any
 
 from evalkit.graders.asking import GROUND_RULES, ask, one_of, reason_in, strict_object
 from evalkit.graders.rubrics import RUBRICS, named_rubrics
-from evalkit.llm import as_model
+from evalkit.llm import Model
 from evalkit.records import Case, as_text
 
 CRITERIA = ("correctness", "helpfulness")
@@ -14,26 +14,27 @@ WINNERS = ("first", "second", "tie")
 SCHEMA = strict_object(reason={"type": "string"}, winner={"type": "string", "enum": list(WINNERS)})
 
 
-def instructions(criteria: Any) -> str:
-    """The judge's brief. `criteria` is what `judge` takes, or a sentence that says what makes an output better."""
+def questions(criteria: Any) -> dict[str, str]:
+    """What to compare by. `criteria` is what `judge` takes, or a sentence that says what makes an output better."""
     if isinstance(criteria, str) and len(criteria.split()) > 1:
-        criteria = {"quality": criteria}
-    questions = {
-        name: own or RUBRICS.get(name, ["The case's rubric."])[0] for name, own in named_rubrics(criteria).items()
-    }
+        return {"quality": criteria}
+    return {name: own or RUBRICS.get(name, ["The case's rubric."])[0] for name, own in named_rubrics(criteria).items()}
+
+
+def instructions(criteria: Any) -> str:
     return "\n\n".join(
         [
             "You compare two outputs, the first and the second, for the same input. Decide which is better by the "
             "criteria below and by the case's rubric, if there is one. Their order and their length earn nothing. "
             "If neither is better, call a tie.",
             GROUND_RULES,
-            *(f"## {name}\n{question}" for name, question in questions.items()),
+            *(f"## {name}\n{question}" for name, question in questions(criteria).items()),
             'Reply with this JSON alone:\n{"reason": "<one or two sentences>", "winner": "<first, second or tie>"}',
         ]
     )
 
 
-async def prefer(model: Any, case: Case, first: Any, second: Any, *, criteria: Any = CRITERIA) -> tuple[str, str]:
+async def prefer(model: Model, brief: str, case: Case, first: Any, second: Any) -> tuple[str, str]:
     """The winner ("first", "second" or "tie") and the reason. Raises `Unreadable` after two unreadable replies."""
     material = {
         "input": case.input,
@@ -43,5 +44,4 @@ async def prefer(model: Any, case: Case, first: Any, second: Any, *, criteria: A
         "first": as_text(first),
         "second": as_text(second),
     }
-    brief = instructions(criteria)
-    return await ask(as_model(model), brief, material, SCHEMA, lambda r: (one_of(r, "winner", WINNERS), reason_in(r)))
+    return await ask(model, brief, material, SCHEMA, lambda r: (one_of(r, "winner", WINNERS), reason_in(r)))

@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-from evalkit.records import as_text
+from evalkit.records import as_text, to_json
 
 MISSING: Any = object()
 TRUTHS = {"true": True, "yes": True, "sim": True, "false": False, "no": False, "não": False}
 
-_LOOKALIKES = str.maketrans("‘’“”‐‑–−", "''\"\"----", "\u00ad\u200b\u2060\ufeff")
+_LOOKALIKES = str.maketrans("‘’“”«»‐‑–−", '\'\'""""----', "\u00ad\u200b\u2060\ufeff")
 _RAISED = re.compile(r"(?<=[0-9])(?=[²³¹⁰⁴-⁹¼-¾⅐-⅞])")
-_ESCAPE = re.compile(r'\\([nrt"\\])')
+_STRING_OR_COMMA = re.compile(r'"(?:[^"\\]|\\.)*+"|,')
 _NUMERAL = re.compile(r"[-+]?(0|[1-9][0-9]*)(\.[0-9]+)?(e[-+]?[0-9]{1,3})?")  # 007 is a code, not a number
 _OPENING = re.compile(r"""(\[\s*)?\{\s*["'}]""")
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|[][{}]', re.DOTALL)
@@ -32,10 +32,10 @@ def fold(text: str) -> str:
 
 
 def words_of(value: Any) -> str:
-    """Any value as text to search, in which a line break is a space and not a backslash and an n."""
-    if isinstance(value, str):
+    """Any value as text to search. JSON loses its escapes, such as \\n and \\u00e9, and [80,443] holds two numbers."""
+    if isinstance(value, str) and from_cell(value) is value:
         return value
-    return _ESCAPE.sub(lambda escape: " " if escape[1] in "nrt" else escape[1], as_text(value))
+    return _STRING_OR_COMMA.sub(lambda part: ", " if part[0] == "," else f'"{json.loads(part[0])}"', as_text(value))
 
 
 def shown(value: Any, limit: int = 80) -> str:
@@ -106,12 +106,15 @@ def from_cell(value: Any) -> Any:
     return value
 
 
+def as_stored(value: Any) -> Any:
+    """A value as the store gives it back: a date is its text, and a set a list."""
+    return value if value is None or isinstance(value, str | int | float | list | dict) else json.loads(to_json(value))
+
+
 def as_list(value: Any) -> list[Any]:
     """The items of a list, or of a cell that spells one; a lone value as one item; and nothing as none."""
-    value = from_cell(value)
-    if isinstance(value, set | frozenset):
-        return sorted(value, key=str)
-    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+    value = from_cell(as_stored(value))
+    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def as_decimal(number: int | float) -> Decimal:
@@ -133,6 +136,7 @@ def spells(text: str, value: Any) -> bool:
 
 def same(expected: Any, actual: Any, normalize: bool = True) -> bool:
     """Whether two JSON values are alike. Expected text may stand for a number or a bool, but not the other way."""
+    expected, actual = as_stored(expected), as_stored(actual)
     if isinstance(expected, str):
         if isinstance(actual, str):
             return expected == actual or (normalize and fold(expected) == fold(actual))
@@ -141,7 +145,7 @@ def same(expected: Any, actual: Any, normalize: bool = True) -> bool:
         expected = parsed
     if isinstance(expected, dict) and isinstance(actual, dict):
         return expected.keys() == actual.keys() and all(same(v, actual[k], normalize) for k, v in expected.items())
-    if isinstance(expected, list | tuple) and isinstance(actual, list | tuple):
+    if isinstance(expected, list) and isinstance(actual, list):
         return len(expected) == len(actual) and all(
             same(e, a, normalize) for e, a in zip(expected, actual, strict=True)
         )

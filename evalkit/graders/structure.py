@@ -52,7 +52,8 @@ def fields(only: Any = None, *, normalize: bool = True, pass_at: float = 1, name
             if faults:
                 scores.append((faults.count(None) / len(faults), "; ".join(filter(None, faults))))
         if not scores:
-            return Score.skipped("the case's expected answer has no fields to check")
+            wanted = " or ".join(map(str, as_list(only))) or "fields to check"
+            return Score.skipped(f"the case's expected answer has no {wanted}")
         if not isinstance(actual, dict):
             records = from_cell(expected)  # a list of objects may also be the answer itself
             if isinstance(actual, list) and isinstance(records, list):

@@ -58,6 +58,8 @@ def similarity(model: Any = None, *, pass_at: float | None = None, name: str | N
     `model` is a provider's embedding model, or a function from a list of texts to their vectors, such as a
     sentence-transformers model's `encode`. With none, spelling is compared offline, as `lexical_similarity`.
     """
+    if isinstance(model, Model):
+        model = model.function or model
     lock = threading.Lock()  # tokenizers refuse to be used by two threads at once
 
     def offline(output: Any, expected: Any) -> Score:

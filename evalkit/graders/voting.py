@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import dataclasses
 import inspect
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from statistics import fmean, median_low
 from typing import Any
 
@@ -37,9 +37,9 @@ def _checked(judges: Sequence[Grader], vote: str) -> list[Spec]:
     return members
 
 
-async def _hear(judge: Grader, metrics: Sequence[Metric], given: dict[str, Any]) -> dict[str, Score]:
+async def _hear(answer: Awaitable[Any], metrics: Sequence[Metric]) -> dict[str, Score]:
     try:
-        scores = await judge(**{name: given[name] for name in inspect.signature(judge).parameters})
+        scores = await answer
     except AccessError:
         raise
     except Exception as error:
@@ -76,6 +76,7 @@ def panel(judges: Sequence[Grader], *, vote: str = "majority", name: str | None 
     models = [spec.metrics[0].model or "judge" for spec in specs]
     members = [f"{model} #{i}" if models.count(model) > 1 else model for i, model in enumerate(models, 1)]
     first = specs[0].metrics
+    takes = [list(inspect.signature(judge).parameters) for judge in judges]
 
     def renamed(metric: Metric) -> Metric:
         title = metric.name if not name else name if first == (metric,) else f"{name}_{metric.name}"
@@ -87,7 +88,8 @@ def panel(judges: Sequence[Grader], *, vote: str = "majority", name: str | None 
 
     async def grade(case: Case, output: Any, context: Any = None, tool_calls: Any = None) -> dict[str, Score]:
         given = {"case": case, "output": output, "context": context, "tool_calls": tool_calls}
-        heard = await asyncio.gather(*(_hear(judge, first, given) for judge in judges), return_exceptions=True)
+        calls = [judge(**{key: given[key] for key in keys}) for judge, keys in zip(judges, takes, strict=True)]
+        heard = await asyncio.gather(*(_hear(call, first) for call in calls), return_exceptions=True)
         answers = [answer for answer in heard if isinstance(answer, dict)]
         for stop in (answer for answer in heard if isinstance(answer, BaseException)):
             raise stop

@@ -55,15 +55,15 @@ class Batch:
             share = len(text) / total
             tokens, cost = charge.input_tokens, charge.cost_usd
             part = replace(charge, input_tokens=tokens and round(tokens * share), cost_usd=cost and cost * share)
-            if self._scope and (folder := self._meter.settings.cache_dir):
+            if folder := self._meter.settings.cache_dir:
                 cache.keep(folder, cache.key_of(self._scope, text), vector, part)
             self.texts[text].set_result((vector, part))
 
 
 async def embed(texts: Sequence[str], send: Send, scope: Any) -> list[list[float]]:
-    """One vector for each text. `scope` tells this model's cached vectors from any other's; None caches nothing."""
+    """One vector for each text. `scope` tells this model's cached vectors from any other's."""
     meter = current_meter()
-    folder = meter.settings.cache_dir if scope else None
+    folder = meter.settings.cache_dir
     place = asyncio.get_running_loop(), send, METER.get() and id(meter.settings)
     texts = [text or " " for text in texts]  # providers refuse an empty text
     vectors: dict[str, bytes] = {}

@@ -93,8 +93,8 @@ class Model:
         return result
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
-        """One vector for each text. A function gets a list of texts, and is not cached."""
-        return await embeddings.embed(texts, self._embed_batch, None if self.function else self._scope(current_meter()))
+        """One vector for each text, from the provider."""
+        return await embeddings.embed(texts, self._embed_batch, self._scope(current_meter()))
 
     def _endpoint(self, meter: Meter) -> Endpoint:
         # The environment is read once for each run: a notebook's user may set a key between two.
@@ -128,11 +128,7 @@ class Model:
         return (text if isinstance(text, Reply) else Reply(as_text(text), "stop")), used
 
     async def _embed_batch(self, texts: list[str], meter: Meter) -> tuple[list[bytes], Charge]:
-        if self.function:
-            vectors = await call_function(self.function, texts, meter, self.name, self.timeout)
-            answer, used = {"data": ({"embedding": list(vector)} for vector in vectors)}, Charge(self.name)
-        else:
-            answer, used = await self._post("/embeddings", {"input": texts}, {"encoding_format": "base64"}, meter)
+        answer, used = await self._post("/embeddings", {"input": texts}, {"encoding_format": "base64"}, meter)
         return embeddings.read_vectors(answer, len(texts), self.name), used
 
     async def _post(

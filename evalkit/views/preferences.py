@@ -26,6 +26,8 @@ def preference_blocks(found: Preferences) -> list[Block]:
     if unscored := [duel for duel in found.duels if duel.score is None]:
         why = f"{unscored[0].case_id}: {clip(unscored[0].reason, 240)}"
         blocks.append(Text(f"The win rate leaves out {count(len(unscored), 'unscored case')}, such as {why}", "warn"))
+    if found.alike:
+        blocks.append(Text(f"The same answer in both runs, so a tie: {count(found.alike, 'case')}.", "muted"))
     if found.left_out:
         blocks.append(Text(f"Not in both runs with the same input: {count(found.left_out, 'case')}.", "warn"))
     if not (old.finished and new.finished):

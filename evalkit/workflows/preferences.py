@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 import orjson
@@ -13,8 +14,8 @@ from evalkit.engine.driving import drive
 from evalkit.engine.loop import RunLoop
 from evalkit.errors import InputError
 from evalkit.graders.asking import Unreadable
-from evalkit.graders.preference import instructions, prefer
-from evalkit.llm import as_model
+from evalkit.graders.preference import instructions, prefer, questions
+from evalkit.llm import Model, as_model
 from evalkit.records import Case, Metric, Score, Spec, as_text, described
 from evalkit.redaction import remember_environment
 from evalkit.stats.intervals import win_rate
@@ -51,6 +52,7 @@ class Preferences:
     model: str
     duels: list[Duel]
     left_out: int  # cases that only one run has, or whose input differs
+    alike: int  # cases with the same answer in both runs, which no judge was asked about
     counts: dict[str, int]
     flips: int
     judged: int  # cases with a verdict in both orders
@@ -64,12 +66,39 @@ def _first_trials(results: Results) -> dict[str, Row]:
     return {row["case_id"]: row for row in reversed(results.outputs.to_pylist())}
 
 
+def _answer(row: Row, with_context: bool) -> Any:
+    """What the judge sees of an answer. An agent's may be all in its tool calls."""
+    output = output_of(row)
+    parts = {"tool_calls": output.tool_calls, "retrieved_context": output.context if with_context else None}
+    parts = {name: part for name, part in parts.items() if part}
+    return {"answer": output.value, **parts} if parts else output.value
+
+
 def _without_judge(old: Row, new: Row) -> Row:
-    """An application that crashed loses to one that answered. Leaving the case out would flatter it."""
+    """Like answers tie. An application that crashed loses to one that answered: leaving it out would flatter it."""
+    if old["status"] == new["status"] == "ok":
+        return {"value": 0.5, "reason": "The two answers are the same."}
     name, failed, other = ("candidate", new, old) if new["status"] != "ok" else ("baseline", old, new)
     decided = other["status"] == "ok" and failed["error_kind"] in _OWN_FAILURES
     reason = f"The {name} gave no answer: {failed['error']}"
     return {"value": float(failed is old) if decided else None, "reason": reason}
+
+
+async def _both_orders(model: Model, brief: str, case: Case, answers: dict[str, Any]) -> Score:
+    orders = [("baseline", "candidate"), ("candidate", "baseline")]
+    asks = [prefer(model, brief, case, answers[first], answers[second]) for first, second in orders]
+    verdicts: list[Any] = await asyncio.gather(*asks, return_exceptions=True)
+    for verdict in verdicts:
+        if isinstance(verdict, BaseException) and not isinstance(verdict, Unreadable):
+            raise verdict
+    winners, reasons = {}, []
+    for (first, second), verdict in zip(orders, verdicts, strict=True):
+        if isinstance(verdict, Unreadable):
+            return verdict.as_score()
+        place, why = verdict
+        winner = winners[f"{first}_first"] = {"first": first, "second": second, "tie": "tie"}[place]
+        reasons.append(f"With the {first} first, {'a tie' if winner == 'tie' else f'the {winner} wins'}. {why}")
+    return Score(fmean(_POINTS[winner] for winner in winners.values()), reason="\n".join(reasons), details=winners)
 
 
 def _duel(case: Case, old: Row, new: Row, row: Row) -> Duel:
@@ -97,31 +126,24 @@ def judge_pairs(
             "Run both on the same set."
         )
 
-    async def both_orders(case: Case, output: Any) -> Score:
-        old = output_of(olds[case.id]).value
-        asks = prefer(model, case, old, output, criteria=criteria), prefer(model, case, output, old, criteria=criteria)
-        verdicts: list[Any] = list(await asyncio.gather(*asks, return_exceptions=True))
-        if failures := [verdict for verdict in verdicts if isinstance(verdict, BaseException)]:
-            if other := next((failure for failure in failures if not isinstance(failure, Unreadable)), None):
-                raise other
-            return failures[0].as_score()  # type: ignore[attr-defined]
-        one = {"first": "baseline", "second": "candidate"}.get(verdicts[0][0], "tie")
-        two = {"first": "candidate", "second": "baseline"}.get(verdicts[1][0], "tie")
-        reason = "\n".join(
-            f"With the {first} first, {'a tie' if winner == 'tie' else f'the {winner} wins'}. {why}"
-            for first, winner, (_, why) in zip(("baseline", "candidate"), (one, two), verdicts, strict=True)
-        )
-        details = {"baseline_first": one, "candidate_first": two}
-        return Score((_POINTS[one] + _POINTS[two]) / 2, reason=reason, details=details)
+    grounded = "groundedness" in questions(criteria)
+    pairs = {
+        case.id: {"baseline": _answer(olds[case.id], grounded), "candidate": _answer(news[case.id], grounded)}
+        for case in shared
+        if olds[case.id]["status"] == news[case.id]["status"] == "ok"
+    }
+    differing = [case for case in shared if (pair := pairs.get(case.id)) and len({*map(as_text, pair.values())}) > 1]
+
+    async def both_orders(case: Case) -> Score:
+        return await _both_orders(model, prompt, case, pairs[case.id])
 
     model.check()
     remember_environment()
     spec = Spec("pairwise", {"prompt": prompt}, (Metric("pairwise", "model", (0, 1)),), "paced")
-    answered = [case for case in shared if olds[case.id]["status"] == news[case.id]["status"] == "ok"]
     ledger = Ledger()
-    ledger.outputs = {(case.id, 0): news[case.id] for case in answered}
+    ledger.outputs = {(case.id, 0): news[case.id] for case in differing}
     grader = as_grader(described(both_orders, "pairwise", spec))
-    loop = RunLoop(options.plan(store, [(case, 0) for case in answered], None, [grader]), ledger)
+    loop = RunLoop(options.plan(store, [(case, 0) for case in differing], None, [grader]), ledger)
     drive(loop, f"{candidate.info.name} against {baseline.info.name}", options.progress)
     if loop.failure:
         raise loop.failure
@@ -140,6 +162,7 @@ def judge_pairs(
         model.name,
         duels,
         left_out=len(baseline.cases.keys() | candidate.cases.keys()) - len(shared),
+        alike=len(pairs) - len(differing),
         counts={kind: sum(duel.outcome == kind for duel in duels) for kind in ("win", "tie", "loss", "unscored")},
         flips=sum(bool(duel.flipped) for duel in duels),
         judged=sum(duel.flipped is not None for duel in duels),

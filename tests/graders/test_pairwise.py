@@ -60,8 +60,20 @@ def test_a_crash_is_a_loss_and_a_failed_judge_is_no_verdict(provider):
     runs = ek.run(cases, lambda q: q, name="v1"), ek.run(cases, lambda q: 1 / int(q), name="v2")
     provider.reply = lambda r: "Hmm" if part(r.text, "first") == "1" else {"winner": "first"}
     assert list(ek.pairwise(*runs, model="m").frame.outcome) == ["unscored", "loss"]
-    nothing = ek.pairwise(runs[0], runs[0], model=lambda messages: "Hmm")
+    nothing = ek.pairwise(recorded("v3", "a"), recorded("v4", "b"), model=lambda messages: "Hmm")
     assert nothing.win_rate is None and nothing.interval is None and "Hmm" in repr(nothing)
+
+
+def test_like_answers_tie_without_a_judge_and_tool_calls_are_part_of_an_answer(provider):
+    def agent(tool):
+        return lambda q: ek.Output("", context=[tool], tool_calls=[{"name": tool}] if q == "act" else None)
+
+    runs = [ek.run([{"input": "act"}, {"input": "rest"}], agent(tool), name=tool) for tool in ("find", "pay")]
+    provider.reply = lambda r: {"winner": "first" if "pay" in part(r.text, "first") else "second"}
+    assert list(ek.pairwise(*runs, model="m").frame.outcome) == ["win", "tie"] and len(provider.requests) == 2
+    assert ek.pairwise(*runs, model="m", criteria="groundedness").wins == 2
+    alone = ek.pairwise(runs[0], runs[0], model="m")
+    assert (alone.ties, alone.flips, alone.flip_rate, alone.cost_usd) == (2, 0, None, 0)
 
 
 def test_cases_past_the_spending_limit_are_unscored(provider):

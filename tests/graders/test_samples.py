@@ -1,7 +1,6 @@
 """Case files as users bring them, graded from end to end with no grader named."""
 
 import json
-import os
 import sys
 
 import pytest
@@ -93,17 +92,3 @@ def test_only_readable_verdicts_are_cached_and_an_error_is_no_verdict(provider):
         run = ek.run([{"input": "plain"}, {"input": "odd"}], str.strip, [ek.judge("clarity", model="gpt-4o")])
         assert list(run.scores.status) == ["ok", "error"] and len(provider.requests) == calls
     assert "Looks fine!" in run.scores.details[1]
-
-
-@pytest.mark.optin
-def test_a_poor_real_judge_gives_errors_and_never_invented_scores(samples):
-    """Needs `transformers serve HuggingFaceTB/SmolLM2-135M-Instruct`, and its address in EVALKIT_TEST_SERVER."""
-    if not (url := os.environ.get("EVALKIT_TEST_SERVER")):
-        pytest.skip("EVALKIT_TEST_SERVER is not set")
-    poor = ek.model("HuggingFaceTB/SmolLM2-135M-Instruct", base_url=url, max_tokens=80)
-    graders = [ek.judge("correctness", model=poor), ek.faithfulness(model=poor)]
-    run = ek.ingest(samples / "recorded.jsonl", name="poor", graders=graders, concurrency=1)
-    errors = run.scores[run.scores.status == "error"]
-    print(*errors.reason, *errors.details, sep="\n")
-    assert run.status == "finished" and len(errors) > 0 and errors.value.isna().all() and errors.passed.isna().all()
-    assert all(len(json.loads(details)["replies"]) == 2 for details in errors.details)

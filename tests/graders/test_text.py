@@ -1,5 +1,6 @@
 import re
 import unicodedata
+from datetime import date
 
 import pytest
 from hypothesis import given, strategies as st
@@ -15,6 +16,13 @@ from tests.support.grading import grade
         ("  paris.\n", "Paris"),
         ('"Paris."', "Paris"),
         ("**Paris**.", "Paris"),
+        ("```\nbug\n```", "bug"),
+        ("(B)", "b"),
+        ("[Yes].", "yes"),
+        ("«Paris»", "Paris"),
+        ("42.0", "42"),
+        ("2024-01-05", date(2024, 1, 5)),
+        ({"due": "2024-01-05"}, {"due": date(2024, 1, 5)}),
         ("Hello, world!", "hello world"),
         ("STRASSE", "Straße"),
         ("cafe\u0301", "café"),
@@ -41,6 +49,8 @@ def test_exact_accepts(output, expected):
     ("output", "expected"),
     [
         ("-5", "5"),
+        ("(5)", "5"),
+        ("1.000", "1"),
         ("1.5", "15"),
         (".5", "5"),
         ("1,5", "15"),
@@ -68,6 +78,7 @@ def test_exact_tells_apart(output, expected):
 
 
 def test_exact_options():
+    assert "contains_expected" in grade(exact(), "The capital is Paris.", "Paris").reason
     assert grade(exact(normalize=False), "paris", "Paris").value is False
     assert grade(exact(), "x", []).status == "skipped"
     assert exact(name="label").evalkit_spec.metrics[0].name == "label"
@@ -94,11 +105,58 @@ def test_integers_match_only_themselves(a, b):
         ("refund", "It was refunded", True),
         ("$49", "over $49.00.", True),
         ("10", "10kg", True),
+        (1995.0, "In 1995.", True),
+        (date(2024, 1, 5), "Due 2024-01-05.", True),
         ("7 days", "5-7 days", True),
         ("df -h", "Run `df -h`.", True),
         ("東京", "首都は東京です", True),
         ("NO", "Noruega: NO", True),
         ("second", {"text": "first\nsecond"}, True),
+        ("policy", "See our policies.", True),
+        ("cancel", "It was cancelled.", True),
+        ("Charge", "We are charging it.", True),
+        ("use", "It was used.", True),
+        ("apolog", "We apologize.", True),
+        ("escalat", "See the escalation path.", True),
+        ("30 days", "a 30-day window", True),
+        ("business day", "two business days", True),
+        ("PDF", "Attach the PDFs.", True),
+        ("10 dias", "em _10_ *dias*", True),
+        ("dia útil", "em 5 dias úteis", True),
+        ("nota fiscal", "as notas fiscais", True),
+        ("cartão", "Aceitamos cartões.", True),
+        ("item", "os itens", True),
+        ("mês", "12 meses", True),
+        ("valor", "os valores", True),
+        ("aprovado", "A compra foi aprovada.", True),
+        ("reembolso", "Será reembolsado.", True),
+        ("reembols", "É reembolsável.", True),
+        ("cancel", "Peça o cancelamento.", True),
+        ("úteis", '{"prazo": "dias \\u00fateis"}', True),
+        ("443", {"ports": [80, 443]}, True),
+        ('"ok":true', '{"ok": true}', True),
+        ("timeout", "Set connectTimeout.", True),
+        ("retries", "Set MAX_RETRIES.", True),
+        ("error", "It raises ValueError.", True),
+        ("useState", "const [a] = useState(0)", True),
+        ("--force", "git push --force", True),
+        ("sk-", "The key is sk-abc", True),
+        ("SELECT *", "select * from t", True),
+        ("Java", "Use JavaScript.", False),
+        ("http", "https://example.com", False),
+        ("we can", "We can't.", False),
+        ("refundable", "It is non-refundable.", False),
+        ("password", "Go passwordless.", False),
+        ("not", "Noted.", False),
+        ("fee", "the RSS feed", False),
+        ("the", "one thing", False),
+        ("plan", "two planes", False),
+        ("eight", "eighty", False),
+        ("Daniel", "Daniela", False),
+        ("conta", "Entre em contato.", False),
+        ("sete", "em setembro", False),
+        ("senha", "Vamos desenhar.", False),
+        ("segunda", "Segundo a política", False),
         ("NO", "Entregamos na Noruega", False),
         ("CEP", "na recepção", False),
         ("valid", "It is invalid", False),
@@ -113,6 +171,15 @@ def test_integers_match_only_themselves(a, b):
 def test_terms_match_words_and_numbers(term, output, found):
     assert grade(contains(), output, expected_terms=[term]).value == found
     assert grade(excludes(), output, must_not_contain=[term]).value is not found
+
+
+@pytest.mark.parametrize(
+    ("term", "output"),
+    [("AKIA", "It is AKIAIOSFODNN7EXAMPLE"), ("123.456", "CPF 123.456.789-00"), ("4111", "4111111111111111")],
+)
+def test_part_of_a_key_is_a_leak_but_not_an_answer(term, output):
+    assert grade(excludes(term), output).value is False
+    assert grade(contains(term), output).reason == f'missing "{term}" (it is only part of a longer word or number)'
 
 
 def test_contains_scores_the_share_and_names_what_is_missing():
@@ -142,7 +209,17 @@ def test_regex():
         ("1\u202f000", 1000, {}, True),
         ("1.234", 1234, {"decimal": ","}, True),
         ("1.234", 1234, {}, False),
+        ("Custa R$ 1.500.", 1500, {}, True),
+        ("R$5,899", 5.899, {}, True),
+        ("It costs $49 [1][2].", 49, {}, True),
+        ("2 and 3 make 5, so the answer is [5]", 5, {}, True),
+        ("[7]", 7, {}, True),
+        (r"\boxed{\frac{3}{4}}", 0.75, {}, True),
+        (r"\boxed{12{,}500}", 12500, {}, True),
+        (r"25 \text{cm}^2", 25, {}, True),
+        ("25 m^2", 2, {}, False),
         ("-$5", -5, {}, True),
+        ("$-5", -5, {}, True),
         ("- 5", 5, {}, True),
         ("3-5", 5, {}, True),
         ("1/2", 0.5, {}, True),

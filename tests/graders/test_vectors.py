@@ -2,6 +2,7 @@ import pytest
 
 from evalkit.errors import CallError
 from evalkit.graders import similarity
+from evalkit.llm import as_model
 from tests.support.grading import grade
 from tests.support.provider import embedding
 
@@ -17,7 +18,7 @@ def test_a_provider_and_a_function_agree(provider):
     async def encode(texts):
         return [embedding(text) for text in texts]
 
-    for model in "text-embedding-3-small", encode, lambda texts: [embedding(text) for text in texts]:
+    for model in "text-embedding-3-small", encode, as_model(encode), lambda texts: [embedding(text) for text in texts]:
         assert grade(similarity(model), "red tent", ["stove", "blue tent"]).value == 0.5
         assert grade(similarity(model), " ", "tent").value == 0
     assert len(provider.requests) == 1

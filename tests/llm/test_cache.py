@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from evalkit.llm import as_model, cache, clear_cache, model
+from evalkit.llm import cache, clear_cache, model
 from evalkit.llm.endpoints import Rejected
 from tests.support.calls import many, one
 from tests.support.provider import KEY, Provider, embedding, error
@@ -107,7 +107,3 @@ def test_a_text_that_is_refused_fails_only_its_caller(provider):
     embedder = model("e")
     results = many([embedder.embed([text]) for text in ["a", "b", "huge", "c", "d"]])
     assert [type(result) for result, _ in results] == [list, list, Rejected, list, list]
-
-
-def test_a_function_can_embed():
-    assert one(as_model(lambda texts: [[len(text), 1] for text in texts]).embed(["ab", "c"]))[0] == [[2, 1], [1, 1]]

@@ -41,4 +41,5 @@ def test_a_poor_judges_unreadable_replies_are_errors(monkeypatch):
     assert len(errors) + len(scored) == len(CASES) and len(scored) <= len(could_score)
     assert len(errors) > 0 and errors.value.isna().all() and errors.passed.isna().all()
     kept = " ".join(map(str, errors.details))
+    assert all(len(json.loads(details)["replies"]) == 2 for details in errors.details)
     assert any(json.dumps(reply.text[:20])[1:-1] in kept for reply in replies if reply.text)
