@@ -17,9 +17,11 @@ from evalkit.store.labels import read_labels
 from evalkit.views.blocks import Block
 from evalkit.views.labels import import_blocks, tag_blocks
 from evalkit.views.shown import Shown
+from evalkit.workflows.calibrating import remember_examples
 from evalkit.workflows.config import load_config
-from evalkit.workflows.label_sheets import Imported, import_labels, read_rows, write_sheet
-from evalkit.workflows.labelling import Scheme, check_metric, draw
+from evalkit.workflows.label_imports import Imported, import_labels, read_rows
+from evalkit.workflows.label_sheets import write_sheet
+from evalkit.workflows.labelling import Answer, Scheme, check_metric, draw
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,16 +67,24 @@ def _rubric(run: Run, metric: str, scheme: Scheme) -> str | None:
     if not known or not known.rubric:
         return None
     if scheme == Scheme() and not known.binary and known.pass_at is not None:
-        return f"{known.rubric}\nPass what you would score {known.pass_at:g} or {'less' if known.lower_is_better else 'more'}."
+        side = "less" if known.lower_is_better else "more"
+        return f"{known.rubric}\nPass what you would score {known.pass_at:g} or {side}."
     if known.scale and scheme.scale and not same_scale(known.scale, scheme.scale):
         return f"{known.rubric}\nThose scores are from {Scheme(known.scale)}. Give yours from {scheme}."
     return known.rubric
 
 
+def _queue(run: Run, metric: str, queue: Any, n: int | None) -> tuple[str, list[Answer]]:
+    check_metric(run.store, run.results, metric)
+    remember_examples(run.store, run.results, metric)
+    return draw(run.store, run.results, metric, queue, n)
+
+
 def golden_set(run: Run, given: PathLike | None) -> tuple[str, Callable[..., Any]]:
     """The file that a widget offers to add a failure to, and the way to add it."""
-    own = None if run.info.ingested else run.info.dataset_path
-    return str(given or load_config().cases or own or "golden.jsonl"), add_case
+    own = run.info.dataset_path and Path(run.info.dataset_path).name  # which holds every one of these cases already
+    files = (load_config().cases, "golden.jsonl", "corrected.jsonl")
+    return str(given or next(file for file in files if file and Path(file).name != own)), add_case
 
 
 def label(
@@ -104,8 +114,7 @@ def label(
     from evalkit.views.widgets.labeller import Labeller
 
     found, scheme = get(run, store=store), Scheme.of(scale, classes)
-    check_metric(found.store, found.results, metric)
-    drawn, chosen = draw(found.store, found.results, metric, queue, n)
+    drawn, chosen = _queue(found, metric, queue, n)
     setup = {
         "annotator": annotator,
         "rubric": rubric or _rubric(found, metric, scheme),
@@ -128,8 +137,7 @@ def export_labels(
 ) -> Path:
     """Write a blind .xlsx or .csv sheet of outputs for someone to label. The arguments are those of `label`."""
     found, scheme, path = get(run, store=store), Scheme.of(scale, classes), Path(path).expanduser()
-    check_metric(found.store, found.results, metric)
-    drawn, chosen = draw(found.store, found.results, metric, queue, n)
+    drawn, chosen = _queue(found, metric, queue, n)
     write_sheet(path, found.results, chosen, metric, scheme, drawn, rubric or _rubric(found, metric, scheme))
     return path
 
@@ -151,13 +159,15 @@ def add_labels(
     `random=True` states that the rows were drawn at random. A sheet from `export_labels` knows its own run, metric,
     choices and draw, so `run` may be None.
     """
-    rows = read_rows(table, metric, columns)
-    run = run or next(filter(None, (as_label(row.get("run")) for row in rows.rows)), None)
+    sheet = read_rows(table, metric, columns)
+    run = run or next(filter(None, (as_label(row.get("run")) for row in sheet.rows)), None)
     if run is None:
-        raise InputError(f"{rows.label} does not say which run it labels. Name the run.")
+        raise InputError(f"{sheet.table.label} does not say which run it labels. Name the run.")
     found, scheme = get(run, store=store), None if scale is None and classes is None else Scheme.of(scale, classes)
-    how: dict[str, Any] = {"metric": metric, "annotator": annotator, "random": random, "scheme": scheme}
-    return AddedLabels(**vars(import_labels(found.store, found.results, rows, **how)))
+    done = import_labels(found.store, found.results, sheet, annotator=annotator, random=random, scheme=scheme)
+    for name in done.metrics:
+        remember_examples(found.store, found.results, name)
+    return AddedLabels(**vars(done))
 
 
 def failure_tags(run: RunLike, metric: str | None = None, *, store: StoreLike = None) -> FailureTags:

@@ -1,9 +1,11 @@
-"""How well raters agree beyond chance. A statistic that the labels leave undefined is None."""
+"""How well raters agree beyond chance. A statistic that the labels leave undefined is None.
+
+A rater has a number for each item, and None or NaN for no label.
+"""
 
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -16,45 +18,25 @@ MAX_CLASSES = 2000
 _DRAWN_CLASSES = 7
 
 
-def is_absent(label: Any) -> bool:
-    """None, NaN, or one of pandas' own missing values, told without importing pandas."""
-    return label is None or type(label).__name__ == "NAType" or bool(label != label)
+def _classes(labels: np.ndarray) -> tuple[list[float], np.ndarray]:
+    """The different labels in order, and each label's place among them."""
+    classes, places = np.unique(labels, return_inverse=True)
+    if len(classes) > MAX_CLASSES:
+        raise InputError(f"{len(classes):,} different labels exceed the limit of {MAX_CLASSES:,}. Round or group them.")
+    return classes.tolist(), places.reshape(labels.shape)
 
 
-def check_classes(count: int) -> None:
-    if count > MAX_CLASSES:
-        raise InputError(f"{count:,} different labels exceed the limit of {MAX_CLASSES:,}. Round or group them.")
-
-
-def _encode(raters: Sequence[Sequence[Any]], classes: Sequence[Any] | None) -> tuple[np.ndarray, list[Any]]:
-    """Each label's position among the classes, or -1 for a missing one, with a row per rater."""
-    if len({len(labels) for labels in raters}) > 1:
-        sizes = ", ".join(str(len(labels)) for labels in raters)
-        raise InputError(f"The raters have {sizes} labels. Give each one label per item, with None for a missing one.")
-    seen = [label for label in set().union(*raters) if not is_absent(label)]
-    classes = sorted(seen, key=lambda label: (isinstance(label, str), label)) if classes is None else list(classes)
-    check_classes(len(classes))
-    position = {label: index for index, label in enumerate(classes)}
-    if unknown := [label for label in seen if label not in position]:
-        raise InputError(f"The label {min(unknown, key=str)!r} is not one of {classes}. Correct it or leave it empty.")
-    return np.array([[position.get(label, -1) for label in labels] for labels in raters], dtype=int), classes
-
-
-def confusion(a: Sequence[Any], b: Sequence[Any], classes: Sequence[Any] | None = None) -> tuple[np.ndarray, list[Any]]:
+def confusion(a: ArrayLike, b: ArrayLike) -> tuple[np.ndarray, list[float]]:
     """Counts with `a` in rows and `b` in columns, and their classes. An item that lacks either label is left out.
 
-    >>> table, classes = confusion(["no", "yes", "yes", None], ["no", "yes", "no", "yes"])
+    >>> table, classes = confusion([0, 1, 1, None], [0, 1, 0, 2])
     >>> table.tolist(), classes
-    ([[1, 0], [1, 1]], ['no', 'yes'])
+    ([[1, 0], [1, 1]], [0.0, 1.0])
     """
-    codes, found = _encode([a, b], classes)
-    rows, columns = codes[:, (codes >= 0).all(axis=0)]
-    k = len(found)
-    table = np.bincount(rows * k + columns, minlength=k * k).reshape(k, k)
-    if classes is not None:
-        return table, found
-    used = np.union1d(rows, columns)
-    return table[np.ix_(used, used)], [found[index] for index in used]
+    both = np.array([a, b], dtype=float)
+    classes, (rows, columns) = _classes(both[:, ~np.isnan(both).any(axis=0)])
+    k = len(classes)
+    return np.bincount(rows * k + columns, minlength=k * k).reshape(k, k), classes
 
 
 def _beyond_chance(disagreement: float, by_chance: float) -> float | None:
@@ -151,17 +133,18 @@ def labels_needed(table: ArrayLike) -> int | None:
     return steps[first] if first < len(steps) else None
 
 
-def rating_counts(raters: Sequence[Sequence[Any]], classes: Sequence[Any] | None = None) -> tuple[Any, list[Any]]:
+def rating_counts(raters: ArrayLike) -> tuple[Any, list[float]]:
     """How many raters chose each class (columns) for each item (rows), as a sparse array, and the classes.
 
-    >>> rating_counts([["a", "a"], ["a", "b"], [None, "b"]])[0].toarray().tolist()
+    >>> rating_counts([[1, 1], [1, 2], [None, 2]])[0].toarray().tolist()
     [[2, 0], [1, 2]]
     """
     from scipy.sparse import csr_array
 
-    codes, found = _encode(raters, classes)
-    rater, item = np.nonzero(codes >= 0)
-    return csr_array((np.ones_like(item), (item, codes[rater, item])), shape=(codes.shape[1], len(found))), found
+    grid = np.asarray(raters, dtype=float)
+    rater, item = np.nonzero(~np.isnan(grid))
+    classes, places = _classes(grid[rater, item])
+    return csr_array((np.ones_like(item), (item, places)), shape=(grid.shape[1], len(classes))), classes
 
 
 def _rated(counts: Any, at_least: int) -> tuple[Any, np.ndarray]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 MIN_LABELS = 30
-MIN_STRATIFIED_LABELS = 50  # when they were drawn within the judge's passes and fails
 
 
 def _jeffreys(x: float, n: float) -> tuple[float, float]:

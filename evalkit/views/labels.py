@@ -9,7 +9,7 @@ from evalkit.analysis.opinions import Votes
 from evalkit.views.blocks import Banner, Block, Cell, Heading, Table, Text, percent
 
 if TYPE_CHECKING:
-    from evalkit.workflows.label_sheets import Imported
+    from evalkit.workflows.label_imports import Imported
 
 
 def import_blocks(done: Imported) -> list[Block]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -27,7 +28,7 @@ from evalkit.datasets.loading import collector_paused
 from evalkit.engine.callees import Callee, as_grader
 from evalkit.engine.driving import drive
 from evalkit.engine.loop import RunLoop
-from evalkit.errors import InputError, suggest
+from evalkit.errors import EvalkitError, InputError, suggest
 from evalkit.graders.declaring import checked_mark
 from evalkit.records import Case, Metric, as_text, is_conversation
 from evalkit.redaction import remember_environment
@@ -120,6 +121,25 @@ def _shown_to(judge: Callee, sample: Sample) -> set[str]:
     return {case_id for case_id, text in texts.items() if f">\n{text}\n</example-input-" in prompts}
 
 
+def _spent_on(judge: Callee, sample: Sample, checks: list[Row]) -> set[str]:
+    """Examples that evalkit chose bring their whole half with them, also into a judge that was edited since."""
+    shown = _shown_to(judge, sample)
+    return shown.union(*(check["tuned"] for check in checks if not shown.isdisjoint(check.get("examples", ()))))
+
+
+def remember_examples(store: Store, results: Results, name: str) -> None:
+    """A run does not store its judge's worked examples, and a scoreboard must leave those cases out of its kappa."""
+    metric, judge = results.info.metrics.get(name), None
+    if metric and metric.source == "model":
+        with suppress(EvalkitError):  # people may label where the project's graders cannot be made
+            judge = live_judge(results, metric)
+    if metric and judge:
+        checks = store.log(CHECKS)
+        sample = gather(store, results, metric, name, {}, checks)
+        if spent := _spent_on(judge, sample, checks) - sample.tuned:
+            record(store, sample, tuned=sorted(spent))
+
+
 def _graded_where_labelled(item: Item) -> bool:
     return item.grade is not None and isinstance(item.grade[2], int) and item.labels[0]["run_id"] == item.source.info.id
 
@@ -133,7 +153,6 @@ class Bench:
         self.metric = own_metric(results, metric, list(self.all_labels))
         self.labels = labels or labels_name(results, self.metric.name, self.all_labels, self.checks)
         self.history = self.all_labels.get(self.labels, {})
-        self._others = [name for name in self.all_labels if name != self.labels]
 
     def is_labelled(self) -> bool:
         return bool(gather(self.store, self.results, self.metric, self.labels, self.history, []).items)
@@ -146,15 +165,16 @@ class Bench:
         with collector_paused():
             sample = gather(self.store, self.results, metric, self.labels, self.history, self.checks)
         if not sample.items:
-            others = f" There are labels for {some(self._others)}: name one with labels=." * bool(self._others)
+            names = [name for name in self.all_labels if name != self.labels]
+            others = f" There are labels for {some(names)}: name one with labels=." if names else ""
             raise InputError(
                 f"No output of the suite {self.results.info.suite} has a label for {self.labels!r}. Give some with "
                 f'label(run, "{self.labels}"), add_labels() or `evalkit labels import`.{others}'
             )
-        columns = (
-            pick(self.results.scores, "grader", "model", "cost_usd", "saved_usd") if metric.source == "model" else ()
-        )
-        cost = _cost_per_call(row[1:] for row in columns if row[0] == metric.grader)
+        cost: float | None = 0.0
+        if metric.source == "model":
+            calls = pick(self.results.scores, "grader", "model", "cost_usd", "saved_usd")
+            cost = _cost_per_call(call[1:] for call in calls if call[0] == metric.grader)
         if metric.source == "recorded":
             todo, cost = [], None
         else:
@@ -179,9 +199,7 @@ class Bench:
     def _remember(self, sample: Sample, judge: Callee | None) -> None:
         """Store what later scoreboards could not work out from the labelled runs alone."""
         metric = sample.metric
-        shown = _shown_to(judge, sample) if judge else set()
-        # Examples that evalkit chose bring their whole half with them, also into a judge that was edited since.
-        shown.update(*(c["tuned"] for c in self.checks if not shown.isdisjoint(c.get("examples", ()))))
+        shown = _spent_on(judge, sample, self.checks) if judge else set()
         grades = [
             [*item.key, *item.grade[:2], item.reason()]
             for item in (sample.items if metric.source != "recorded" else ())
@@ -251,11 +269,9 @@ def rank(bench: Bench, judges: dict[str, Callee | Metric]) -> list[Rank]:
     costs = {}
     for name, judge in judges.items():
         sample, costs[name] = bench.sample(judge) if isinstance(judge, Callee) else bench.sample(metric=judge)
-        if (
-            same_scale(sample.metric.scale, bench.metric.scale) and not sample.metric.binary
-        ):  # people's scores must mean the same for all
-            first: Check | None = next(iter(checks.values()), None)
-            sample.people_mark = first.sample.people_mark if first else sample.people_mark
+        # People's scores must mean the same for all, so they pass at the first judge's mark.
+        if checks and same_scale(sample.metric.scale, bench.metric.scale):
+            sample.people_mark = next(iter(checks.values())).sample.people_mark
         checks[name] = Check(sample)
     keys = {name: [item.key for item in check.items] for name, check in checks.items()}
     shared = set.intersection(*({keys[name][row] for row in c.counted.nonzero()[0]} for name, c in checks.items()))

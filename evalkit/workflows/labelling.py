@@ -6,6 +6,7 @@ import difflib
 import getpass
 import math
 import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -16,9 +17,9 @@ import orjson
 from evalkit.analysis.calibration.labelled import BY_SCORE, rescaled
 from evalkit.analysis.calibration.standing import disputed_outputs
 from evalkit.analysis.findings import some
-from evalkit.datasets.cells import as_label, as_number, as_verdict
+from evalkit.datasets.cells import as_label, as_number, as_verdict, unpack
 from evalkit.errors import InputError
-from evalkit.records import Metric
+from evalkit.records import Metric, as_text, digest
 from evalkit.redaction import redact
 from evalkit.store.folder import Store
 from evalkit.store.labels import Label, label_records
@@ -55,7 +56,8 @@ class Scheme:
 
     @classmethod
     def parse(cls, text: str) -> Scheme:
-        """The reverse of `str`."""
+        """The reverse of `str`. A sheet puts an apostrophe before what could be taken for a formula."""
+        text = str(text).lstrip("'")
         if "|" in text:
             return cls.of(None, text.split("|"))
         low, to, high = text.partition(" to ")
@@ -84,17 +86,19 @@ class Scheme:
         mark = rescaled(metric.pass_at, metric.scale, self.scale)
         return mark if self.scale[0] <= mark <= self.scale[1] else None
 
+    def class_of(self, cell: Any) -> str | None:
+        return next((name for name in self.classes if name.casefold() == (as_label(cell) or "").casefold()), None)
+
     def read(self, cell: Any, metric: Metric | None = None) -> dict[str, Any]:
-        """A label's `kind`, `value` and `label`, and more for a score. A `ValueError` says what the cell should hold."""
+        """The fields of a label. A `ValueError` says what the cell should hold."""
         if self.scale:
             value, mark = as_number(cell), self.mark(metric)
             if value is None or not self.scale[0] <= value <= self.scale[1]:
                 raise ValueError(f"It is outside the scale, {self}")
             passed = None if mark is None else value <= mark if metric and metric.lower_is_better else value >= mark
             return {"kind": "scale", "value": value, "label": f"{value:g}", "scale": self.scale, "passed": passed}
-        for name in self.classes:
-            if name.casefold() == (as_label(cell) or "").casefold():
-                return {"kind": "class", "value": None, "label": name}
+        if name := self.class_of(cell):
+            return {"kind": "class", "value": None, "label": name}
         if self.classes or (verdict := as_verdict(cell)) is None:
             raise ValueError(f"Write {' or '.join(self.choices)}")
         return {"kind": "verdict", "value": float(verdict), "label": "pass" if verdict else "fail"}
@@ -107,6 +111,11 @@ class Answer(NamedTuple):
     trial: int
     input_hash: str
     output_hash: str
+
+    @property
+    def token(self) -> str:
+        """Binds a sheet's row by itself, as Excel turns the id 007 into 7. Its letter keeps it from being a number."""
+        return f"h{self.output_hash}-{digest([self.case_id, self.input_hash])[:8]}"
 
     def labelled(self, results: Results, *, note: str | None = None, **fields: Any) -> Label:
         origin: dict[str, Any] = {"suite": results.info.suite, "run_id": results.info.outputs_id}
@@ -122,6 +131,12 @@ def answers(results: Results) -> list[Answer]:
 def annotator_name(given: str | None) -> str:
     name = given or os.environ.get("JUPYTERHUB_USER") or git("config", "user.name") or getpass.getuser()
     return str(name).strip()
+
+
+def as_tags(cell: Any) -> list[str]:
+    tags = unpack(cell)
+    tags = tags if isinstance(tags, list) else re.split(r"[,;\n]", as_text(cell))
+    return list(dict.fromkeys(filter(None, (" ".join(str(tag).lower().split()) for tag in tags))))
 
 
 def check_metric(store: Store, results: Results, metric: str) -> None:

@@ -165,6 +165,28 @@ def test_labels_chosen_by_the_judges_score_do_not_move_the_verdict():
     assert "c0" in set(before.disagreements.id) - set(after.disagreements.id) and "c61" in set(after.disagreements.id)
 
 
+def test_disagreements_that_are_labelled_again_are_a_second_look_by_any_route():
+    run = recorded_run(lambda i: good(i) or i % 12 == 0)
+    add(run, range(60), random=True)
+    before = ek.calibrate(run)
+    assert "disagreements" in repr(ek.label(run, "correctness", queue=before.disagreements))
+    add(run, range(0, 60, 12), lambda i: True)
+    ek.add_labels(run, before.disagreements.assign(label="pass"), metric="correctness", annotator="another")
+    after = ek.calibrate(run)
+    assert (after.n, after.kappa, after.corrected) == (60, before.kappa, before.corrected)
+
+
+def test_leaving_out_a_class_that_is_no_verdict_does_not_earn_trust():
+    run, classes = recorded_run(), ["correct", "partly", "incorrect"]
+    add(run, label=lambda i: "partly" if quality(i) in (2, 3) else classes[0 if good(i) else 2], classes=classes)
+    found = ek.calibrate(run)
+    assert (found.kappa, found.verdict, found.corrected) == (1, "not enough labels", None)
+    assert "40 labelled partly" in found.sentence
+    add(run, label=lambda i: "warm", classes=["warm", "rude"])
+    with pytest.raises(ek.EvalkitError, match=r"labels \(warm\) cannot be set against"):
+        ek.calibrate(run)
+
+
 def test_picked_labels_settle_nothing_unless_the_rest_could_not_matter():
     run = recorded_run()
     add(run, range(60))
@@ -283,6 +305,12 @@ def test_worked_examples_are_never_scored_on(provider):
     assert graded.judges[0].verdict == "not calibrated"
     assert ek.calibrate(graded).n == graded.judges[0].n == N - 1
     assert ek.calibrate(by_hand(shown[0])).n == taught.n
+
+
+def test_a_scoreboard_leaves_out_worked_examples_before_any_calibration(provider):
+    run = judged_run(examples=[{"input": "question 0", "output": bot("question 0"), "score": 0}])
+    add(run)
+    assert run.judges[0].n == run.judges[0].corrected.n == N - 1
 
 
 def test_one_criterion_of_several_is_tuned(provider):

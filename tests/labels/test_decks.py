@@ -1,7 +1,6 @@
 """The kernel's side of the widgets, spoken to as the browser speaks to it."""
 
 import json
-import secrets
 
 import pytest
 from hypothesis import given, strategies as st
@@ -11,26 +10,8 @@ from evalkit.errors import InputError
 from evalkit.store.folder import open_store
 from evalkit.store.labels import read_labels
 from evalkit.views.widgets.content import compared, laid_out
+from tests.support.decks import card, ids, page, press
 from tests.support.sets import numbered
-
-
-def page(widget):
-    return widget._answer({"type": "open", "view": widget._view})
-
-
-def ids(widget):
-    return [key[0] for key in widget._keys(widget._view)]
-
-
-def card(widget, place):
-    return widget._answer({"type": "window", "view": widget._view, "places": [place]})["items"][str(place)]
-
-
-def press(widget, place, choice=None, slot="label", **fields):
-    action = {"id": secrets.token_hex(4), "key": card(widget, place)["key"], "view": widget._view}
-    action |= {"note": "", "tags": ""} | ({"slot": slot, "choice": choice} if choice else {}) | fields
-    assert widget._answer({"type": "save", "actions": [action]})["saved"] == [action["id"]]
-    return action["id"]
 
 
 def standing():
@@ -226,3 +207,19 @@ def test_the_prime_regressions_come_first_with_their_stock_answer(public_data):
     assert [card(widget, place)["move"] for place in (0, 475, 476)] == ["broke", "broke", "fixed"]
     same = (runs[1].outputs.output == "[No]").sum()
     assert card(widget, 1)["sides"][1]["remark"] == f"This run gave this answer to {same} cases."
+
+
+def test_a_search_ignores_case_and_accents():
+    cases = [{"id": i, "input": text} for i, text in zip("abc", ["Férias", "ferias", "feira"], strict=True)]
+    run = ek.run(cases, str.strip, [])
+    assert ids(run.browse(text="ferias")) == ids(run.browse(text="FÉRIAS")) == ["a", "b"]
+
+
+@pytest.mark.parametrize(("own", "offered"), [("cases.jsonl", "golden.jsonl"), ("golden.jsonl", "corrected.jsonl")])
+def test_the_set_on_offer_for_a_failure_is_not_the_one_that_holds_it(judged, tmp_path, own, offered):
+    (tmp_path / own).write_text('{"id": "c1", "input": "q"}\n')
+    (tmp_path / "evalkit.toml").write_text(f'cases = "{own}"\n')
+    widget = ek.label(judged(cases=own), "correctness")
+    path = widget._start["setup"]["cases"]
+    widget._answer({"type": "golden", "key": ["c1", 0], "expected": "right", "source": "", "path": path})
+    assert [case.expected for case in ek.load(offered)] == ["right"]

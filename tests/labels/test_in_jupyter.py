@@ -170,6 +170,24 @@ def test_grades_in_the_diff_browser_are_read_from_python(lab):
     expect(page.locator(".ekw-count")).to_have_text("0 of 11 labelled")
 
 
+def test_keys_on_another_scale_give_the_right_calibration(lab, judged):
+    """The judge gives 1 or 5 of 5. The keys 2 and x are 20 and 100 of 100."""
+    judged(
+        "scaled",
+        wrong=[f"s{i}" for i in range(10)],
+        cases=[{"id": f"s{i}", "input": "q"} for i in range(40)],
+        store=lab.store,
+        suite="scaled",
+    )
+    page = show(lab, "ek.label('scaled', 'correctness', n=40, annotator='gil', scale=(0, 100))")
+    for _ in range(40):
+        keys(page, "2" if int(on_screen(page)[1:]) < 12 else "x")
+    assert {x.label for x in saved(lab, "gil").values()} == {"20", "100"}
+    found = ek.calibrate("scaled", store=lab.store)
+    assert found.confusion.to_numpy().tolist() == [[28, 2], [0, 10]]
+    assert (found.corrected.value, found.bias) == pytest.approx((28 / 40, 2 * 4 / 40))
+
+
 def test_a_table_stands_in_where_there_is_no_kernel(lab):
     page = show(lab, "ek.get('old').browse()")
     expect(page.locator(".ekw-id")).to_have_text("c5")

@@ -57,6 +57,16 @@ def test_a_misspelt_metric_is_refused(judged):
         ek.add_labels(judged(), rows_of("pass"), metric="corectness")
 
 
+def test_a_judges_own_column_is_not_taken_for_the_labels():
+    rows = [{"id": "c0", "input": "q", "output": "a", "gpt4": 1, "maria": 0}]
+    run = ek.ingest(rows, name="judged", scores=["gpt4"])
+    with pytest.raises(InputError, match="scores came from a column 'gpt4'"):
+        ek.add_labels(run, rows, metric="gpt4")
+    assert ek.add_labels(run, rows, metric="gpt4", columns={"label": "maria"}).counts == {"fail": 1}
+    again = ek.add_labels(run, [{"id": "c0", "gpt4": "yes"}], metric="gpt4")
+    assert again.counts == {"pass": 1} and "changes 1 label by the same annotator" in again.notices[0]
+
+
 def test_an_id_alone_cannot_choose_among_different_trials():
     answers = iter("ab")
     run = ek.run([{"id": "c0", "input": "q", "expected": "a"}], lambda q: next(answers), [ek.exact()], repeats=2)

@@ -74,7 +74,8 @@ def test_hanna(public_data, criterion, among_people, against_chatgpt):
 
 def test_nq301_judges(public_data):
     rows = pd.read_csv(public_data / "nq301/judgements.csv")
-    assert agreement.confusion(rows.human, rows.gpt4, ["yes", "no"])[0].tolist() == [[679, 137], [89, 582]]
+    rows = rows[["human", "gpt4", "davinci003", "annotator1", "annotator2"]].map({"yes": 0, "no": 1}.get)
+    assert agreement.confusion(rows.human, rows.gpt4)[0].tolist() == [[679, 137], [89, 582]]
     pairs = [("human", "gpt4"), ("human", "davinci003"), ("annotator1", "annotator2"), ("gpt4", "davinci003")]
     assert [kappa(rows[a], rows[b]) for a, b in pairs] == to_four_places([0.6951, 0.6745, 0.7347, 0.7887])
     assert intervals.mcnemar(4, 68) == approx(4.621e-16, rel=1e-3, abs=0)
@@ -95,6 +96,8 @@ def test_nq301_corrected_interval_holds_the_peoples_rate(public_data, judge):
 
 def test_pandalm(public_data):
     rows = pd.read_json(public_data / "pandalm/pairs.jsonl", lines=True)
+    rows = rows[["annotator1", "annotator2", "annotator3", "human", "pandalm7b", "gpt35"]]
+    rows = rows.map({"a": 0, "b": 1, "tie": 2}.get)
     people = [rows.annotator1, rows.annotator2, rows.annotator3]
     assert [kappa(a, b) for a, b in combinations(people, 2)] == to_four_places([0.8520, 0.8789, 0.8617])
     counts, _ = agreement.rating_counts(people)

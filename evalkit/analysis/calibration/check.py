@@ -35,8 +35,9 @@ class Check:
         self.graded = ~np.isnan(self.scores)
         self.classes = VERDICTS if self.metric.pass_at is not None or not np.isnan(verdicts).all() else None
         self.votes, self.of_item, self.voted, self.numbers = self._read_votes(second_looks=False)
-        self.latest = self._agreed(second_looks=True)
-        people = self._agreed(second_looks=False)
+        people = self.latest = self._agreed(self.of_item, self.voted)
+        if len(self.votes) < sum(len(item.labels) for item in self.items):
+            self.latest = self._agreed(*self._read_votes(second_looks=True)[1:3])
         people = np.where(np.isnan(people), self.latest, people)  # a second look may settle a tie
         judge, scores = verdicts, None
         if not np.isnan(self.numbers).all():
@@ -98,10 +99,7 @@ class Check:
         own = (orjson.loads(text).get(name) if "min_" in text else None for text in texts)
         return _floats(usual if mark is None else mark for mark in own)
 
-    def _agreed(self, second_looks: bool) -> np.ndarray:
-        of_item, voted = self.of_item, self.voted
-        if second_looks and any(len(item.labels) > 1 for item in self.items):
-            _, of_item, voted, _ = self._read_votes(second_looks=True)
+    def _agreed(self, of_item: np.ndarray, voted: np.ndarray) -> np.ndarray:
         known = ~np.isnan(voted)
         return core.consensus(voted[known], of_item[known], len(self.items))
 
@@ -116,9 +114,8 @@ class Check:
 
     def unclear_labels(self) -> str:
         """The labels that are neither a pass, a fail nor a score that the judge's can be set against."""
-        return some(
-            sorted({vote["label"] for row in np.flatnonzero(self.unreadable) for vote in self.items[row].votes()})
-        )
+        items = (self.items[row] for row in np.flatnonzero(self.unreadable))
+        return some(sorted({vote["label"] for item in items for vote in item.votes()}))
 
     def _doubt(self, found: Figures) -> str | None:
         """Why these figures cannot settle the verdict, whatever their interval."""
@@ -154,10 +151,9 @@ class Check:
             words = core.sentence(found, needed)
         if brief:
             return Judged(found, words, needed)
+        scale = self.metric.scale
         names = self.column("category", np.flatnonzero(self.sampled).tolist())
-        parts = core.by_category(
-            names, lambda rows: core.figures(pairs.take(rows), self.metric.scale, core.CATEGORY_DRAWS)
-        )
+        parts = core.by_category(names, lambda rows: core.figures(pairs.take(rows), scale, core.CATEGORY_DRAWS))
         for part in parts.values() if doubt else ():
             part.verdict = UNSETTLED
         return Judged(found, words, needed, self._notes(), parts, self.people())
@@ -185,7 +181,8 @@ class Check:
         }
         parts = []
         for reason, rows in reasons.items():
-            parts += [f"{n:,} that {reason}"] if (n := int((left & rows).sum())) else []
+            if n := int((left & rows).sum()):
+                parts.append(f"{n:,} that {reason}")
             left = left & ~rows
         notes = [f"Labelled outputs left out: {'; '.join(parts)}."] if parts else []
         if self.unclear.any():

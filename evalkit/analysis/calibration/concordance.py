@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from evalkit.analysis.findings import count
 from evalkit.analysis.scoreboard import NO_CATEGORY
 from evalkit.errors import InputError
 from evalkit.stats import agreement as stats
@@ -129,10 +130,10 @@ def rounded(scores: np.ndarray, scale: Interval = None) -> np.ndarray:
 
 def tabulate(a: np.ndarray, b: np.ndarray, classes: list[Any] | None) -> tuple[np.ndarray, list[Any]]:
     """The counts of the items that have both labels, and the classes in use. Pass comes before fail."""
-    both = ~np.isnan(a + b)
     if classes == VERDICTS:
-        return np.bincount((3 - 2 * a[both] - b[both]).astype(int), minlength=4).reshape(2, 2), VERDICTS[::-1]
-    table, used = stats.confusion(a[both].tolist(), b[both].tolist())
+        cells = 3 - 2 * a - b
+        return np.bincount(cells[~np.isnan(cells)].astype(int), minlength=4).reshape(2, 2), VERDICTS[::-1]
+    table, used = stats.confusion(a, b)
     return table, _named(used, classes)
 
 
@@ -163,7 +164,7 @@ def table_figures(table: np.ndarray, classes: list[Any], draws: int = 20_000) ->
 
 
 def _on_scale(scores: np.ndarray, scale: Interval) -> OnScale | None:
-    from scipy.stats import kendalltau, spearmanr
+    from scipy.stats import kendalltau, pearsonr, spearmanr
 
     median, mean, judge = scores[:, ~np.isnan(scores).any(axis=0)]
     if not len(judge):
@@ -173,10 +174,10 @@ def _on_scale(scores: np.ndarray, scale: Interval) -> OnScale | None:
     kappas = stats.kappa(table), stats.kappa(table, "linear", steps), stats.kappa(table, "quadratic", steps)
     ranks: list[float | None] = [None] * 3
     if np.ptp(mean) and np.ptp(judge):
-        ranks = [float(spearmanr(mean, judge)[0]), float(kendalltau(mean, judge)[0]), np.corrcoef(mean, judge)[0, 1]]
+        ranks = [float(measure(mean, judge)[0]) for measure in (spearmanr, kendalltau, pearsonr)]
     bias, low, high = mean_interval(judge - mean)
     interval = None if low is None or high is None else (low, high)
-    return OnScale(len(judge), *kappas, ranks[0], ranks[1], ranks[2] and float(ranks[2]), bias, interval)
+    return OnScale(len(judge), *kappas, ranks[0], ranks[1], ranks[2], bias, interval)
 
 
 def figures(pairs: Pairs, scale: Interval = None, draws: int = 20_000) -> Figures:
@@ -208,28 +209,19 @@ def consensus(votes: np.ndarray, items: np.ndarray, n: int) -> np.ndarray:
     return winners
 
 
-def _counts(grid: np.ndarray) -> tuple[Any, np.ndarray]:
-    """How many raters gave each item each value, and the values."""
-    from scipy.sparse import csr_array
-
-    rater, item = np.nonzero(~np.isnan(grid))
-    values, codes = np.unique(grid[rater, item], return_inverse=True)
-    stats.check_classes(len(values))
-    return csr_array((np.ones(len(item)), (item, codes)), shape=(grid.shape[1], len(values))), values
-
-
 def among(raters: Mapping[str, np.ndarray], classes: list[Any] | None, scores: np.ndarray | None) -> Among | None:
     """None unless some item has two labels. Given the raters' `scores` on a scale, alpha is of those."""
     grid = np.array(list(raters.values()))
     if len(raters) < 2 or not (shared := int(((~np.isnan(grid)).sum(axis=0) > 1).sum())):
         return None
-    counts, _ = _counts(grid)
+    counts, _ = stats.rating_counts(grid)
     found = Among(shared, stats.fleiss_kappa(counts), stats.gwet_ac1(counts), {})
     levels: list[Any] = ["nominal"]
     if scores is not None and ((~np.isnan(scores)).sum(axis=0) > 1).any():
         step = (np.nanmax(scores) - np.nanmin(scores)) / MOST_STEPS  # continuous scores are grouped, finely
-        counts, values = _counts(np.round(scores / step) * step if len(np.unique(scores)) > MOST_STEPS else scores)
-        levels += ["ordinal", "interval", *["ratio"] * int(values[0] >= 0)]
+        grouped = np.round(scores / step) * step if len(np.unique(scores)) > MOST_STEPS else scores
+        counts, values = stats.rating_counts(grouped)
+        levels += ["ordinal", "interval", "ratio"] if values[0] >= 0 else ["ordinal", "interval"]
     found.alphas = {x: stats.krippendorff_alpha(counts, x, None if x == "nominal" else values) for x in levels}
     for a, b in combinations(raters, 2):
         table, _ = tabulate(raters[a], raters[b], classes)
@@ -241,14 +233,27 @@ def among(raters: Mapping[str, np.ndarray], classes: list[Any] | None, scores: n
 def pooled_figures(grid: np.ndarray, classes: list[Any] | None, draws: int = 20_000) -> Figures:
     """Every pair of raters in one table, in which an item counts once. Its kappa is Fleiss' kappa."""
     grid = grid[:, (~np.isnan(grid)).sum(axis=0) > 1]
-    given = ~np.isnan(grid)
-    used = [1.0, 0.0] if classes == VERDICTS else np.unique(grid[given]).tolist()
-    stats.check_classes(len(used))
-    counts = np.array([(grid == value).sum(axis=0) for value in used]).reshape(len(used), grid.shape[1])
-    weighted = counts / (given.sum(axis=0) * (given.sum(axis=0) - 1))
-    table = weighted @ counts.T - np.diag(weighted.sum(axis=1))
+    counts, used = stats.rating_counts(grid)
+    sizes = counts.sum(axis=1)
+    weighted = counts.multiply(1 / (sizes * (sizes - 1))[:, None])
+    table = (counts.T @ weighted).toarray() - np.diag(weighted.sum(axis=0))
+    if classes == VERDICTS:  # both are shown, and pass comes first
+        places, whole = 1 - np.array(used, dtype=int), np.zeros((2, 2))
+        whole[np.ix_(places, places)] = table
+        table, used = whole, [1.0, 0.0]
     found = table_figures(np.maximum(table, 0), _named(used, classes), draws)
     return replace(found, precision=None, recall=None, false_pass_rate=None, false_fail_rate=None)
+
+
+def _shortfall(found: Figures, judge: bool) -> str:
+    """Why an agreement that may look high is too little."""
+    table = np.array(found.table)
+    words = f"Guessing alone would agree on {table.sum(axis=1) @ table.sum(axis=0) / table.sum() ** 2:.0%}"
+    if not judge or not found.binary:
+        return words
+    row = int((found.false_pass_rate or 0) >= (found.false_fail_rate or 0) and table[1].any())
+    did, label = ("passed", "fail") if row else ("failed", "pass")
+    return f"{words}, and it {did} {table[row, 1 - row]:,} of the {table[row].sum():,} labelled {label}"
 
 
 def sentence(found: Figures, needed: int | None, judge: bool = True) -> str:
@@ -256,21 +261,21 @@ def sentence(found: Figures, needed: int | None, judge: bool = True) -> str:
     bar, agree = stats.TRUSTED_KAPPA, "it agrees with the labels" if judge else "the raters agree"
     if not found.n:
         return "Not enough labels: no item has two labels to compare. Label about 50, drawn at random."
-    seen = f"{agree} on {found.agreement:.0%} of {found.n:,} item{'s' * (found.n != 1)}"
+    seen = f"{agree} on {found.agreement:.0%} of {count(found.n, 'item')}"
     if found.kappa is None or found.kappa_interval is None:
         return f"Not enough labels: {seen}, but kappa is undefined: one class. Add items of other classes."
     low, high = found.kappa_interval
     seen += f" (kappa {found.kappa:.2f}, plausibly {low:.2f} to {high:.2f}; the bar is {bar})"
     if found.verdict == "trusted":
-        return f"Trusted: {seen}, which is well beyond chance.{' Its verdicts can be relied on.' * judge}"
+        return f"Trusted: {seen}, which is well beyond chance." + (" Its verdicts can be relied on." if judge else "")
     table = np.array(found.table)
     for who, totals in (("The reference", table.sum(axis=1)), ("The judge", table.sum(axis=0))) if judge else ():
         if np.count_nonzero(totals) == 1:
             seen += f". {who} gave every item the same label, so kappa is 0"
     if found.verdict == "not trusted":
         cure = "Read the disagreements, then change its rubric, pass mark or model" if judge else "Sharpen the rubric"
-        return f"Not trusted: {seen}. That is too little to rely on. {cure}."
+        return f"Not trusted: {seen}. {_shortfall(found, judge)}. {cure}."
     if needed is None:
         return f"Not enough labels: {seen}. It is too near the bar for more labels to settle: sharpen the rubric."
-    hope = " It looks likelier to miss the bar than to reach it." * (found.kappa < bar)
+    hope = " It looks likelier to miss the bar than to reach it." if found.kappa < bar else ""
     return f"Not enough labels: {seen}. About {needed:,} more, drawn at random, should settle it.{hope}"

@@ -13,7 +13,7 @@ from evalkit.analysis.calibration import concordance as core
 from evalkit.analysis.findings import count
 from evalkit.datasets.cells import as_label, as_number, as_verdict, is_missing
 from evalkit.errors import InputError, suggest
-from evalkit.stats.agreement import is_absent, labels_needed
+from evalkit.stats.agreement import labels_needed
 
 
 @dataclass
@@ -38,6 +38,11 @@ class Rated:
         return [None if x != x else self.classes[int(x)] if self.classes else x for x in values.tolist()]
 
 
+def _is_absent(label: Any) -> bool:
+    """None, NaN, or one of pandas' own missing values, told without importing pandas."""
+    return label is None or type(label).__name__ == "NAType" or bool(label != label)
+
+
 def _number(label: Any) -> float | None:
     try:
         return as_number(label)
@@ -54,7 +59,7 @@ def _meanings(
 ) -> tuple[dict[Any, float | None], list[Any] | None, str]:
     """Each spelling's number (None if it has none), the classes, and what a label should have been."""
     places = {_folded(name): float(place) for place, name in enumerate(classes or ())}
-    given = [label for label in seen if not is_absent(label) and (_folded(label) in places or not is_missing(label))]
+    given = [label for label in seen if not _is_absent(label) and (_folded(label) in places or not is_missing(label))]
     if classes:
         wanted = f"one of {', '.join(map(str, classes))}"
         return {label: places.get(_folded(label)) for label in given}, list(classes), wanted
@@ -70,12 +75,8 @@ def _meanings(
     in_words = any(verdicts[x] is not None and numbers[x] is None for x in given)
     all_verdicts = all(verdicts[x] is not None for x in given if numbers[x] is not None)
     if not given or ((in_words or all_verdicts) and most(x for x in given if verdicts[x] is not None)):
-        wanted = "a pass or a fail (yes or no, true or false, 1 or 0)"
-        return (
-            {x: None if verdict is None else float(verdict) for x, verdict in verdicts.items()},
-            core.VERDICTS,
-            wanted,
-        )
+        meanings = {x: None if verdict is None else float(verdict) for x, verdict in verdicts.items()}
+        return meanings, core.VERDICTS, "a pass or a fail (yes or no, true or false, 1 or 0)"
     if most(x for x in given if numbers[x] is not None):
         return numbers, None, "a number, as most others are"
     spellings = {_folded(label): as_label(label) for label in sorted(given, key=seen.__getitem__)}
@@ -98,9 +99,10 @@ def read_raters(
     if unknown := {label for label, number in meanings.items() if number is None}:
         name, place, label = next((n, i, x) for n, xs in raters.items() for i, x in enumerate(xs, 1) if x in unknown)
         others = sum(seen[x] for x in unknown) - 1
+        more = f"; so for {others:,} more" if others else ""
+        hint = suggest(str(label), map(str, meanings.keys() - unknown))
         raise InputError(
-            f"Label {place:,} of {name} is {label!r}, which is not {wanted}"
-            f"{f'; so for {others:,} more' * bool(others)}.{suggest(str(label), map(str, meanings.keys() - unknown))} "
+            f"Label {place:,} of {name} is {label!r}, which is not {wanted}{more}.{hint} "
             "Correct it, leave it empty, or name every class with classes=."
         )
     grid = np.array([list(map(meanings.get, labels)) for labels in raters.values()], dtype=float)
@@ -124,10 +126,10 @@ def rater_agreement(rated: Rated, categories: list[Any] | None) -> core.Judged:
 
     if categories is not None and len(categories) != total:
         raise InputError(f"There are {len(categories):,} categories for {total:,} items. Give one for each item.")
-    pairs, names = rated.pairs(), {x: None if is_absent(x) else as_label(x) for x in set(categories or ())}
+    pairs, names = rated.pairs(), {x: None if _is_absent(x) else as_label(x) for x in set(categories or ())}
     found = measure(slice(None), 20_000)
     needed = labels_needed(found.table) if found.n else None
-    notes = [f"Left out for a missing label: {count(total - found.n, 'item')}."] * (found.n < total)
+    notes = [f"Left out for a missing label: {count(total - found.n, 'item')}."] if found.n < total else []
     if rated.scores is not None and not rated.classes:
         notes.append("Kappa asks for the very same score. To compare passes and fails, give pass_at=.")
     among = core.among(dict(zip(rated.names, rated.grid, strict=True)), rated.classes, rated.scores)

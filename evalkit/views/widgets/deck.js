@@ -256,6 +256,7 @@ function render({ model, el }) {
     if (!current()) return;
     if (golden.hidden) [answer.value, source.value] = [current().expected ?? "", ""];
     golden.hidden = false;
+    if (setup.from_file) say("This adds the case to another set. To correct it in the set that it came from, edit that file.");
     answer.focus();
     answer.select();
   }

@@ -31,8 +31,7 @@ from evalkit.views.blocks import Block, Table, clip
 from evalkit.views.html import stylesheet, to_html
 from evalkit.views.terminal import to_text
 from evalkit.views.widgets.content import laid_out
-from evalkit.workflows.label_sheets import as_tags
-from evalkit.workflows.labelling import Answer, annotator_name
+from evalkit.workflows.labelling import Answer, annotator_name, as_tags
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import unicodedata
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -23,6 +25,11 @@ from evalkit.workflows.labelling import Answer, Scheme, answers
 _QUEUES = {"random": "a random sample", "picked": "chosen cases"}
 
 
+def _searchable(text: str) -> str:
+    """Without case or accents."""
+    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text)).casefold()
+
+
 class Finder:
     """The filters that both browsers have."""
 
@@ -36,7 +43,7 @@ class Finder:
         for results in self.runs:
             for row in pick(results.outputs, "case_id", "input", "expected", "output", "error"):
                 texts.setdefault(row[0], []).extend(filter(None, row))
-        return {case_id: "\n".join(parts).casefold() for case_id, parts in texts.items()}
+        return {case_id: _searchable("\n".join(parts)) for case_id, parts in texts.items()}
 
     def options(self, view: View, shows: list[str], metrics: list[str]) -> dict[str, list[str]]:
         options = {"show": shows, "category": sorted(set(self.categories.values())), "metric": metrics}
@@ -47,7 +54,7 @@ class Finder:
         return options
 
     def keeps(self, view: View) -> Callable[[str], bool]:
-        category, text = view["category"], view["text"].strip().casefold()
+        category, text = view["category"], _searchable(view["text"].strip())
         return lambda i: category in ("", self.categories[i]) and (not text or text in self._texts[i])
 
 
@@ -59,7 +66,8 @@ class OneOutput(Deck):
         self._answers: dict[Key, Answer] = {answer[:2]: answer for answer in answers(results)}
         self._blind, kind = setup["blind"], "scale" if scheme.scale else "class" if scheme.classes else "verdict"
         setup["identity"] = [type(self).__name__, results.info.outputs_id, str(scheme), *setup.get("identity", ())]
-        super().__init__(store, choices=scheme.choices, kind=kind, cases=golden[0], **setup)
+        from_file = bool(results.info.dataset_path) and not results.info.ingested
+        super().__init__(store, choices=scheme.choices, kind=kind, cases=golden[0], from_file=from_file, **setup)
 
     def _card(self, key: Key, view: View, done: bool) -> Json:
         row, scores = trial_of(self._results, *key)
