@@ -41,17 +41,19 @@ class Dataset(Shown, datasets.Dataset):
 
 class _Result(Shown):
     def _summary(self) -> dict[str, Any]:
-        return vars(self)
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
 
 class CaseCheck(_Result, checks.Check):
     """`.categories` counts cases. `.problems` each have a `level`, `kind`, `message` and `ids`. `.ok`: no error."""
 
+    _dataset: Dataset
+
     def _blocks(self) -> list[Block]:
-        return present.check_blocks(self)
+        return present.check_blocks(self, self._dataset)
 
     def _summary(self) -> dict[str, Any]:
-        return {"ok": self.ok, **vars(self)}
+        return {"ok": self.ok, **super()._summary()}
 
 
 class AddedCase(_Result, upkeep.Addition):
@@ -112,7 +114,9 @@ def check_cases(cases: Any, *, columns: Columns = None, suite: str | None = None
     with collector_paused():
         check = checks.check(dataset)
     check.problems.extend(_unvarying(dataset, open_store(store), suite or dataset.name or "default"))
-    return CaseCheck(**vars(check))
+    result = CaseCheck(**vars(check))
+    result._dataset = dataset
+    return result
 
 
 def _unvarying(dataset: Dataset, store: Store, suite: str) -> Iterator[checks.Problem]:

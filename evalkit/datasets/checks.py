@@ -66,6 +66,9 @@ def check(dataset: Dataset) -> Check:
     if bare := [case.id for case in dataset if not _has_reference(case)]:
         message = "No reference, terms or rubric: only graders that need none can score these."
         problems.append(Problem("warning", "no_reference", message, bare))
+    if dataset and dataset.named(dataset[0].id) != dataset[0].id:
+        message = "With no ids, a reworded input is another case. Add an id column, or name yours: --column id=NAME."
+        problems.append(Problem("note", "no_ids", message))
     alike = defaultdict(list)
     for case in dataset:
         alike[to_json([case.input, case.context], sort_keys=True)].append(case)

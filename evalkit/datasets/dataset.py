@@ -45,6 +45,7 @@ class Dataset(Sequence[Case]):
         retired: Mapping[str, str] | None = None,
         notices: Iterable[str] = (),
         dated: Any = None,
+        places: tuple[str, Sequence[int]] | None = None,
     ) -> None:
         self._cases = list(cases)
         self.name = name
@@ -54,6 +55,7 @@ class Dataset(Sequence[Case]):
         self.retired = dict(retired or {})
         self.notices = list(notices)
         self.dated = dated  # when the file says that the set was made, as written there
+        self.places = places  # such as `line`, and the number of each of `all_ids`
         self.edited: str | None = None  # the notice that a frozen set was changed
 
     @cached_property
@@ -71,6 +73,17 @@ class Dataset(Sequence[Case]):
     @cached_property
     def _by_id(self) -> dict[str, Case]:
         return {case.id: case for case in self._cases}
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {case_id: index for index, case_id in enumerate(self.all_ids)}
+
+    def named(self, case_id: str) -> str:
+        """A case's id, or its place where the id is a hash that stands nowhere in the file."""
+        case = self[case_id]
+        if self.places and case_id == hashed_id(case.input, case.context):
+            return f"{self.places[0]} {self.places[1][self._positions[case_id]]}"
+        return case_id
 
     def __len__(self) -> int:
         return len(self._cases)
@@ -99,6 +112,7 @@ class Dataset(Sequence[Case]):
             retired=self.retired,
             notices=self.notices,
             dated=self.dated,
+            places=self.places,
         )
 
     def subset(self, ids: Iterable[str]) -> Dataset:

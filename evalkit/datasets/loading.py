@@ -73,7 +73,8 @@ def dataset_from(table: Table, columns: Mapping[str, str] | None = None) -> Data
         notices.append(f"{table.label} announces {announced} cases and holds {len(cases)}.")
     name = as_label(about.get("id")) or (table.path.stem if table.path else None)
     version, dated = as_label(about.get("version")), about.get("created") or about.get("frozen")
-    return Dataset(cases, name=name, version=version, path=table.path, notices=notices, dated=dated)
+    places = table.unit, table.numbers
+    return Dataset(cases, name=name, version=version, path=table.path, notices=notices, dated=dated, places=places)
 
 
 def with_one_spelling(cases: list[Case]) -> list[Case]:

@@ -99,5 +99,5 @@ def assign_roles(
 
 
 def listed(values: Iterable[object], most: int = 12) -> str:
-    shown = [repr(str(value)[:60]) for value in values]
+    shown = [str(value) if isinstance(value, int) else repr(str(value)[:60]) for value in values]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from evalkit.datasets.cells import is_blank
 from evalkit.datasets.documents import read_text
 from evalkit.datasets.outlines import Outline, outline_json, outline_yaml
 from evalkit.datasets.tables import FORMULA, Row, Table
@@ -75,9 +76,8 @@ def _edit_delimited(table: Table, text: str, edit: Edit) -> str:
     if not table.columns:
         lines.append(record(new))
     elif new:
-        lines[records[table.header_number][0] - 1] = lines[records[table.header_number][0] - 1][:-1] + record(
-            ["", *new]
-        )
+        last, _ = records[table.header_number]
+        lines[last - 1] = lines[last - 1][:-1] + record(["", *new])
         for last, width in map(records.__getitem__, table.numbers):
             lines[last - 1] = f"{lines[last - 1][:-1]}{table.delimiter * (len(table.columns) + len(new) - width)}\n"
     cells = [as_text(edit.add.get(name)) for name in table.columns + new]
@@ -96,7 +96,7 @@ def _margin(text: str, position: int) -> str:
 
 
 def _edit_json(table: Table, text: str, edit: Edit) -> str:
-    text = text.strip() and text or "[]\n"
+    text = text if text.strip() else "[]\n"
     text = _with_header(text, outline_json(text, table.key), edit.header)
     return _edit_brackets(text, outline_json(text, table.key), table.key, edit)
 
@@ -161,13 +161,12 @@ def _edit_workbook(table: Table, path: Path, edit: Edit) -> bytes:
     if edit.cut is not None:
         sheet.delete_rows(table.numbers[edit.cut])
     columns = table.columns + [name for name in edit.add or () if name not in table.columns]
+    last = max((cell.row for row in sheet.iter_rows() for cell in row if not is_blank(cell.value)), default=1)
     for name, value in (edit.add or {}).items():
         if name not in table.columns:
             sheet.cell(table.header_number, columns.index(name) + 1, name)
         try:
-            cell = sheet.cell(
-                max(table.numbers, default=table.header_number) + 1, columns.index(name) + 1, as_text(value)
-            )
+            cell = sheet.cell(last + 1, columns.index(name) + 1, as_text(value))
         except IllegalCharacterError:
             raise InputError(f"A spreadsheet cannot hold the control character in {name}. Delete it.") from None
         cell.data_type = "s"  # never a formula

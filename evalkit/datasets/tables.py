@@ -25,9 +25,10 @@ from evalkit.datasets.documents import (
     parse_json,
     read_text,
 )
-from evalkit.datasets.grids import HEADER_WITHIN, Grid, find_dialect, header_index, read_sheets, split_delimited
+from evalkit.datasets.grids import HEADER_WITHIN, Grid, find_dialect, header_index, split_delimited
 from evalkit.datasets.names import CASE_NAMES, KNOWN, LIST_NAMES, listed
 from evalkit.datasets.outlines import outline_json
+from evalkit.datasets.sheets import read_sheet
 from evalkit.errors import InputError
 from evalkit.records import Case, as_text, is_conversation
 
@@ -87,7 +88,9 @@ def read_table(source: Any, *, known: Iterable[str] = ()) -> Table:
         path, names = Path(source).expanduser(), KNOWN | {plain_name(str(name)) for name in known}
         check_file(path)
         if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
-            return _read_spreadsheet(path, names)
+            sheet, rows, notices = read_sheet(path, names)
+            table = Table(str(path), "spreadsheet", path, key=sheet, notices=notices)
+            return _from_grid(table, enumerate(rows, 1), names)
         return _read_parquet(path) if path.suffix.lower() == ".parquet" else parse_table(None, path, names)
     if hasattr(source, "columns") and hasattr(source, "notna"):
         return _from_frame(source)
@@ -238,7 +241,9 @@ def _native(cell: Any) -> Any:
         return cell
     if isinstance(cell, date | time):
         return cell.isoformat().removesuffix("T00:00:00")
-    return cell.tolist() if hasattr(cell, "tolist") else None if cell != cell else cell
+    if hasattr(cell, "tolist"):
+        return cell.tolist()
+    return None if cell != cell else cell
 
 
 def _read_parquet(path: Path) -> Table:
@@ -258,14 +263,6 @@ def _read_parquet(path: Path) -> Table:
     return table
 
 
-def _read_spreadsheet(path: Path, known: Collection[str]) -> Table:
-    (name, grid), *others = read_sheets(path, known).items() or [("", iter(()))]
-    table = Table(str(path), "spreadsheet", path, key=name)
-    if others:
-        table.notices.append(f"{path}: only the sheet {name!r} was read, and not {listed(dict(others))}.")
-    return _from_grid(table, grid, known)
-
-
 def _column_names(cells: list[Any], place: str) -> list[str]:
     names = [as_label(cell) or "" for cell in cells]
     if repeated := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
@@ -282,18 +279,36 @@ def _from_grid(table: Table, grid: Grid, known: Collection[str]) -> Table:
     table.header_number, header = head[start]
     table.columns = names = _column_names(header, f"{table.label}, {table.unit} {table.header_number}")
     width = max(index for index, name in enumerate(names, 1) if name)
-    table.numbers = numbers = []
+    inputs = [index for index, name in enumerate(names) if plain_name(name) in CASE_NAMES["input"]]
+    first = next(index for index, name in enumerate(names) if name)
+    numbers, spare = list[int](), list[int]()
+    table.numbers = numbers
     for number, cells in chain(head[start + 1 :], rows):
         if len(cells) > width and any(map(str.strip, cells[width:])):
             cure = f"Put quotes around text that holds {table.delimiter!r}" if table.unit == "line" else "Name them all"
             raise InputError(f"{table.label}, {table.unit} {number}: more cells than named columns ({width}). {cure}.")
-        if cells != header:  # a header stands again where two files were joined
+        if numbers and inputs and first not in inputs and _is_only_numbered(cells, first):
+            spare.append(number)
+        elif cells != header:  # a header stands again where two files were joined
             table.rows.append(dict(zip(names, cells, strict=False)))
             numbers.append(number)
     if "" in names:  # such as the index that pandas writes
         for row in table.rows:
             row.pop("", None)
-    added = [name for name in names if plain_name(name) in CASE_NAMES["added"]]
-    for row in (row for row in table.rows if row.get(added[0])) if added and table.unit == "line" else ():
-        row.update({name: cell[1:] for name, cell in row.items() if cell[:1] == "'" and FORMULA.match(cell)})
+    if spare:
+        table.notices.append(f"{table.label}: left out, as they hold only a number: {table.unit}s {listed(spare)}.")
+    if table.format == "delimited":
+        _restore_formulas(table)
     return table
+
+
+def _is_only_numbered(cells: list[str], column: int) -> bool:
+    """As when a sheet's numbering was dragged past its last case."""
+    return len(cells) > column and cells[column].isdecimal() and "".join(cells).strip() == cells[column]
+
+
+def _restore_formulas(table: Table) -> None:
+    """Takes out the apostrophes that adding a case put in."""
+    for added in [name for name in table.columns if plain_name(name) in CASE_NAMES["added"]][:1]:
+        for row in (row for row in table.rows if row.get(added)):
+            row.update({name: cell[1:] for name, cell in row.items() if cell[:1] == "'" and FORMULA.match(cell)})

@@ -60,7 +60,8 @@ def add(path: Path, given: dict[str, Any], *, mask: bool, columns: Columns) -> A
             if case.id == as_label(fields.get("id")):
                 raise InputError(f"{path} already has a case {case.id!r}. Choose another id.")
             if (case.input, case.context) == (fields["input"], fields.get("context")):
-                raise InputError(f"{path} already has this input, as case {case.id!r}. Edit that case instead.")
+                where = f"as case {case.id!r} ({table.place(before.all_ids.index(case.id))})"
+                raise InputError(f"The set already has this input, {where}. Edit that case instead.")
         edit = Edit(add=_row(table, fields, columns), header=_recount(table, +1))
         after = _apply(table, path, edit, columns)
     return Addition(path, after[-1], masker.found, len(after))
@@ -177,7 +178,9 @@ def _apply(table: Table, path: Path, edit: Edit, columns: Columns) -> Dataset:
             after = dataset_from(written, columns)
         except InputError as error:
             raise InputError(f"{refusal} ({str(error).replace(str(temporary), 'its copy')})") from None
-        wanted = [row for index, row in enumerate(table.rows) if index != edit.cut] + [edit.add] * bool(edit.add)
+        wanted = [row for index, row in enumerate(table.rows) if index != edit.cut]
+        if edit.add:
+            wanted.append(edit.add)
         if list(map(_filled, written.rows)) != list(map(_filled, wanted)):
             raise InputError(refusal)
     return after

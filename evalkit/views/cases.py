@@ -15,6 +15,7 @@ from evalkit.views.blocks import Banner, Block, Cell, Heading, Table, Text, clip
 _TONES = {"error": "bad", "warning": "warn", "note": "muted"}
 _KINDS = {"email": "e-mail address", "phone": "phone number", "card": "card number", "national_id": "national id"}
 _MOST = 25  # rows of a table
+_EXAMPLES = 3  # cases under a problem
 
 
 def _count(n: int, noun: str) -> str:
@@ -42,7 +43,9 @@ def _case_table(cases: Sequence[Case], more: str = "") -> Table:
 
 
 def dataset_blocks(dataset: Dataset, most: int = 5) -> list[Block]:
-    size = _count(len(dataset), "case") + (f" of {len(dataset.all_ids):,}" * (len(dataset) < len(dataset.all_ids)))
+    size = _count(len(dataset), "case")
+    if len(dataset) < len(dataset.all_ids):
+        size += f" of {len(dataset.all_ids):,}"
     more = f"{len(dataset) - most:,} more are in .to_pandas()." if len(dataset) > most else ""
     return [
         Heading(dataset.name or "Cases", f"version {dataset.version} · {size}"),
@@ -51,24 +54,27 @@ def dataset_blocks(dataset: Dataset, most: int = 5) -> list[Block]:
     ]
 
 
-def check_blocks(check: Check) -> list[Block]:
+def check_blocks(check: Check, dataset: Dataset) -> list[Block]:
     levels = [problem.level for problem in check.problems]
     counts = ", ".join(_count(levels.count(level), level) for level in _TONES if level in levels)
     tone = "bad" if "error" in levels else "warn" if "warning" in levels else "good"
     shares = [[name, f"{n:,}", percent(n / check.total, 0)] for name, n in check.categories.items()]
-    problems = [
-        [
-            Cell(problem.level, tone=_TONES[problem.level]),
-            problem.message,
-            Cell(", ".join(problem.ids[:6]), f"and {len(problem.ids) - 6:,} more" if len(problem.ids) > 6 else ""),
-        ]
-        for problem in sorted(check.problems, key=lambda problem: list(_TONES).index(problem.level))
-    ]
+    problems: list[list[object]] = []
+    for problem in sorted(check.problems, key=lambda problem: list(_TONES).index(problem.level))[:_MOST]:
+        first, *others = list[list[Any]](
+            [[dataset.named(i), _short(dataset[i].input)] for i in problem.ids[:_EXAMPLES]] or [["", ""]]
+        )
+        if len(problem.ids) > _EXAMPLES:
+            others.append(["", Cell(f"and {len(problem.ids) - _EXAMPLES:,} more", tone="muted")])
+        problems.append([Cell(problem.level, tone=_TONES[problem.level]), problem.message, *first])
+        problems += [["", "", *case] for case in others]
+    more = f"{len(levels) - _MOST:,} more are in .to_dict() and --json." if len(levels) > _MOST else ""
+    table = Table(["level", "problem", "case", "input"], problems, prose=["problem", "input"], more=more)
     return [
         Heading(check.name, f"version {check.version} · {_count(check.total, 'case')}"),
         *_table(["category", "cases", "share"], shares, []),
         Banner(counts or "No problem found", tone),
-        *_table(["level", "problem", "cases"], problems, ["problem", "cases"]),
+        *([table] if problems else []),
     ]
 
 

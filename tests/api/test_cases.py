@@ -79,3 +79,10 @@ def test_displays_keep_text_as_text(path):
         assert "<img" not in shown._repr_html_() and "&lt;img" in shown._repr_html_()
         assert "ana@example.com" not in repr(shown) + json.dumps(shown.to_dict())
     assert ek.add_case(path, "bo@example.com", mask=False).case.input == "bo@example.com"
+
+
+def test_a_problem_shows_where_its_cases_stand_and_what_they_ask():
+    Path("a.csv").write_text("question\nHow do I reset my password?\nOther\nHow do I reset my pasword?\n")
+    check = ek.check_cases("a.csv")
+    assert "| line 4 | How do I reset my pasword? |" in check.to_markdown()
+    assert "no_ids" in [problem["kind"] for problem in check.to_dict()["problems"]]

@@ -2,7 +2,7 @@ import json
 import subprocess
 import sys
 from collections import Counter
-from datetime import time
+from datetime import date, time
 from pathlib import Path
 
 import openpyxl
@@ -280,3 +280,34 @@ def test_an_input_may_be_empty_on_purpose():
     for row in ({"id": 1, "input": None}, {"id": "", "input": ""}):
         with pytest.raises(InputError, match="no input"):
             load([row])
+
+
+def formatted(column, *cells):
+    book = openpyxl.Workbook()
+    book.active.append(["input", column])
+    for row, (value, number_format) in enumerate(cells, 2):
+        book.active.append([f"q{row}", value])
+        book.active.cell(row, 2).number_format = number_format
+    book.save("book.xlsx")
+    return "book.xlsx"
+
+
+def test_what_a_spreadsheet_made_a_number_reads_as_it_was_typed():
+    cells = [(0.2, "0%"), (0.125, "0.00%"), (7, "000"), (1.1, "0.00"), (1.125, "0.0"), (time(9, 30), "h:mm")]
+    cases = load(formatted("must_contain", *cells, (date(2026, 11, 30), "yyyy\\-mm\\-dd;@")))
+    terms = [case.metadata["expected_terms"][0] for case in cases]
+    assert (terms, cases.notices) == (["20%", "12.5%", "007", "1.10", "1.125", "9:30", "2026-11-30"], [])
+
+
+def test_a_format_that_depends_on_the_language_is_not_guessed():
+    cells = [(42.5, '"R$" #,##0.00'), (date(2026, 11, 30), "dd/mm")]
+    with pytest.raises(InputError, match=r"the terms in 'B2 \(42.5\)', 'B3 \(2026-11-30\)' are kept as a number"):
+        load(formatted("Deve conter", *cells))
+    assert "'B2 (42.5)'" in load(formatted("expected", *cells)).notices[0]
+    assert load(formatted("added", cells[1])).notices == []
+
+
+def test_numbering_past_the_last_case_is_left_out_with_a_notice():
+    cases = load(saved("a.csv", "Nº,input\n1,a\n2,17\n3,\n4,\n"))
+    assert [case.input for case in cases] == ["a", "17"] and "lines 4, 5" in cases.notices[0]
+    assert len(load(saved("a.csv", "input,expected\n1,a\n2,\n"))) == 2

@@ -146,3 +146,9 @@ def test_an_edit_to_a_frozen_set_is_caught(name, first, second):
     with pytest.raises(InputError, match="with other cases"):
         upkeep.freeze(path, first, columns=None)
     assert upkeep.freeze(path, None, columns=None).version == load(path).version == second
+
+
+def test_a_case_is_added_below_spare_numbering():
+    pd.DataFrame({"Nº": [1, 2], "input": ["a", None]}).to_excel("a.xlsx", index=False)
+    add(Path("a.xlsx"), input="b")
+    assert [case.input for case in load("a.xlsx")] == ["a", "b"]
