@@ -113,7 +113,9 @@ def _pickles(function: Any, executor: Any) -> list[bytes]:
     is_script = hasattr(sys.modules["__main__"], "__file__") and isinstance(executor, futures.ProcessPoolExecutor)
     made = []
     for pickler in (pickle.Pickler, Copier) if is_script else (Copier,):
-        if not (failure := timed(partial(pickler(file := io.BytesIO()).dump, function)).error):
+        file = io.BytesIO()
+        failure = timed(partial(pickler(file).dump, function)).error
+        if not failure:
             made.append(file.getvalue())
     if not made:
         cure = "Make its clients and locks inside it, or in a function under @functools.cache that it calls."
@@ -188,6 +190,7 @@ def _within(limit: float, call: Callable[[], Outcome]) -> Outcome:
         vars(state).update(own)
         outcomes.append(call())
 
-    (thread := threading.Thread(target=contextvars.copy_context().run, args=[serve], daemon=True)).start()
+    thread = threading.Thread(target=contextvars.copy_context().run, args=[serve], daemon=True)
+    thread.start()
     thread.join(limit)
     return outcomes[-1]

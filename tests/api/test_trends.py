@@ -64,7 +64,7 @@ def test_a_notebook_user_sees_all_their_functions_and_where_they_changed():
     ek.run(cases(10), v1), ek.run(cases(10), v2)
     history = ek.history()
     assert list(history.frame.pass_rate) == [1, 0] and history.alerts()[0].level == "critical"
-    assert "The target went from v1 to v2" in repr(history)
+    assert "The target went from v1 to v2" in repr(history) and "(first run)" in history._repr_html_()
     assert list(ek.history(target="v1").frame.name) == ["v1"]
 
 
@@ -193,6 +193,24 @@ def test_an_old_value_is_not_passed_off_as_the_latest():
     assert "no value since 2026-01-01" in ek.history(metric="exact")._repr_html_()
 
 
+def test_a_corrected_ingest_replaces_the_first_and_a_lone_verdict_alerts_once():
+    for day, passing in ((1, 5), (1, 9), (2, 7)):
+        rows = [{"id": i, "input": str(i), "output": "x", "ok": i < passing} for i in range(10)]
+        ek.ingest(rows, name="log", scores=["ok"], at=f"2026-01-0{day}")
+    history = ek.history()
+    assert list(history.frame.pass_rate) == [0.9, 0.7] and "ingested again" in history._repr_html_()
+    assert [alert.metric for alert in history.alerts()] == ["pass rate"] and history.alerts("ok")
+    assert "cache hit rate" not in history._repr_html_()
+
+
+def test_daily_files_are_told_how_to_become_one_history(tmp_path):
+    for day in (1, 2):
+        (tmp_path / f"log{day}.csv").write_text("input,output,ok\nq,a,1\n")
+        ek.ingest(f"log{day}.csv", name="log", scores=["ok"], at=f"2026-01-0{day}")
+    shown = ek.history()._repr_html_()
+    assert "give the same suite=" in shown and "No alert stands" not in shown
+
+
 def test_a_person_restarts_a_trend_and_an_automatic_approval_only_moves_the_baseline():
     first, better = night(1, 20), night(2, 0)
     baselines.approve(better.store, better.results, None, "CI", automatic=True)
@@ -200,6 +218,7 @@ def test_a_person_restarts_a_trend_and_an_automatic_approval_only_moves_the_base
     trend = ek.history().timeline.trend()
     assert len(trend.stretches) == 1 and [p.baseline for p in trend.points] == [0.8, 0.8, 1] and trend.alerts[0].active
     worse.approve()
+    assert "(first run)" not in ek.history()._repr_html_()
     assert ek.history().timeline.trend().days == 1 and not ek.history().alerts()
     first.approve()
     assert ek.history().timeline.trend().days == 3

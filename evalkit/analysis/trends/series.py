@@ -43,6 +43,10 @@ class Series:
 
     def __post_init__(self) -> None:
         self.left_out = {run.id: why for run in self.attempts if (why := flaw(run))}
+        ingests = {(run.name, run.started_at): run for run in self.attempts if run.ingested and not flaw(run)}
+        for run in self.attempts:
+            if run.ingested and ingests.get((run.name, run.started_at), run) is not run:
+                self.left_out.setdefault(run.id, "was ingested again with the same name and time")
         if not self.key.scheduled:
             sound = [run for run in self.attempts if run.id not in self.left_out]
             self.left_out |= {run.id: "was a quick try between two runs of a larger set" for run in _tries(sound)}

@@ -77,6 +77,10 @@ def _ruler(run: RunInfo, metric: str) -> Any:
     return run.graders if metric == PASS_RATE else run.metrics[metric].fingerprint
 
 
+def _figures(alert: Alert) -> tuple[Any, ...]:
+    return alert.rule, alert.raised, alert.until, alert.reference, alert.value
+
+
 def _check_known(what: str, name: str, known: list[str]) -> None:
     if name not in known:
         raise InputError(f"These runs have no {what} {name!r}.{suggest(name, known)} They have {some(known, 12)}.")
@@ -92,6 +96,7 @@ class Timeline:
             while self._baselines and self._baselines[-1].run.started_at > newer.run.started_at:
                 self._baselines.pop()
             self._baselines.append(newer)
+        self.approved = {baseline.run.id for baseline in self._baselines}
         self._trends: dict[tuple[str, str | None], Trend] = {}
 
     @cached_property
@@ -183,6 +188,9 @@ class Timeline:
     def alerts(self, metric: str | None = None, category: str | None = None, *, past: bool = False) -> list[Alert]:
         """Those that stand, critical ones first, and then those that ended, newest first."""
         found = [a for name in ([metric] if metric else self.watched) for a in self.trend(name, category).alerts]
+        # Where one metric decides the pass rate, its alerts would say the same thing twice.
+        of_rate = {_figures(a) for a in found if a.metric == PASS_RATE}
+        found = [a for a in found if a.metric == PASS_RATE or _figures(a) not in of_rate]
         standing = sorted((alert for alert in found if alert.active), key=lambda alert: alert.level != "critical")
         ended = (alert for alert in found if past and not alert.active)
         return standing + sorted(ended, key=lambda alert: alert.raised, reverse=True)

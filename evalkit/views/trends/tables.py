@@ -13,6 +13,7 @@ from evalkit.analysis.trends.alarms import Alert, averages, figure, moved
 from evalkit.analysis.trends.series import SIMULATED, Series
 from evalkit.analysis.trends.timeline import Timeline, Trend
 from evalkit.stats.drift import REFERENCE_DAYS
+from evalkit.store.results import RunInfo
 from evalkit.views.blocks import Banner, Block, Cell, Heading, Table, Text, clip, seconds, when
 from evalkit.workflows.histories import Explanation
 
@@ -40,22 +41,37 @@ def history_blocks(timeline: Timeline, others: list[Series], metric: str | None,
         blocks.append(Text(SIMULATED, "warn"))
     if runs:
         alerts = timeline.alerts(metric, category, past=True)
-        blocks.append(
-            Banner(*alert_text(alerts[0])) if alerts and alerts[0].active else Banner("No alert stands", "good")
-        )
+        blocks.append(_banner(alerts, len(runs)))
         trends = [timeline.trend(name, category) for name in ([metric] if metric else timeline.metrics)]
-        rows = [[*_figures(trend), _state(timeline, trend, bool(metric))] for trend in trends if trend.points]
+        if not metric:  # an application with no cache has no hit rate
+            trends = [t for t in trends if t.metric != "cache hit rate" or any(point.value for point in t.points)]
+        rows = [[*_figures(timeline, trend), _state(timeline, trend, bool(metric))] for trend in trends if trend.points]
         blocks.append(Table(["metric", "last runs", "latest", "7 days", "baseline", "state"], rows))
         blocks += _table("Alerts", ["level", "raised", "what"], [[_level(a), a.raised, a.message] for a in alerts])
         blocks += _table("Changes", ["day", "what"], [[mark.at.date(), mark.text] for mark in timeline.marks[::-1]])
     for why, n in Counter(series.left_out.values()).items():
         blocks.append(Text(f"Left out: {count(n, 'run')}, as {'each' if n > 1 else 'it'} {why}.", "muted"))
+    if len(runs) == 1 and any(_same_work(runs[0], other.attempts[-1]) for other in others):
+        cure = "To join them, give the same suite= (or --suite) when you run or ingest."
+        blocks.append(
+            Text(f"Runs like this one are in other suites, as a suite is named after its file. {cure}", "warn")
+        )
     if others:
         listed = some([f"{other.key} ({count(len(other.runs), 'run')})" for other in others], 6)
         blocks.append(
             Text(f"Other series: {listed}. Pick one by suite, profile, target, branch or scheduled.", "muted")
         )
     return blocks
+
+
+def _banner(alerts: list[Alert], runs: int) -> Banner:
+    if alerts and alerts[0].active:
+        return Banner(*alert_text(alerts[0]))
+    return Banner("No alert stands", "good") if runs > 1 else Banner("One run is no trend yet")
+
+
+def _same_work(run: RunInfo, other: RunInfo) -> bool:
+    return other.suite != run.suite and (other.name == run.name or other.dataset_fingerprint == run.dataset_fingerprint)
 
 
 def _table(title: str, columns: list[str], rows: Sequence[Sequence[object]]) -> list[Block]:
@@ -72,14 +88,16 @@ def _level(alert: Alert) -> Cell:
     )
 
 
-def _figures(trend: Trend) -> list[object]:
+def _figures(timeline: Timeline, trend: Trend) -> list[object]:
     stretch = trend.stretches[-1]
     values = [point.value for point in stretch[-24:]]
     middle = (min(values) + max(values)) / 2
     spread = max(max(values) - min(values), 0.05 * abs(values[-1]), 1e-9)  # so that a ripple looks like one
     spark = "".join("▁▂▃▄▅▆▇"[round(3 + 6 * (value - middle) / spread)] for value in values)
-    figures = (stretch[-1].value, averages(stretch)[-1], stretch[-1].baseline)
-    return [trend.metric, Cell(spark, tone="muted"), *(shown(trend.metric, value) for value in figures)]
+    last = stretch[-1]
+    latest, average, baseline = (shown(trend.metric, v) for v in (last.value, averages(stretch)[-1], last.baseline))
+    stand_in = "" if last.baseline_run.id in timeline.approved else "(first run)"
+    return [trend.metric, Cell(spark, tone="muted"), latest, average, Cell(baseline, stand_in)]
 
 
 def _state(timeline: Timeline, trend: Trend, named: bool) -> Cell:
@@ -87,7 +105,7 @@ def _state(timeline: Timeline, trend: Trend, named: bool) -> Cell:
     stale = "" if last.run is timeline.runs[-1] else f"(no value since {last.day})"
     if not named and trend.metric not in timeline.watched:
         return Cell("not watched", stale, "muted")
-    learning = f"(drift: learning, {trend.days}/{REFERENCE_DAYS})" if trend.days < REFERENCE_DAYS else ""
+    learning = f"(drift: learning, {trend.days}/{REFERENCE_DAYS} days)" if trend.days < REFERENCE_DAYS else ""
     for alert in timeline.alerts(trend.metric, trend.category):
         return Cell(alert.level, stale or learning, TONES[alert.level])
     return Cell("no alert", stale or learning)
