@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -102,13 +103,17 @@ def _under_floors(results: Results, tallies: dict[str, Tally], floors: Mapping[s
 def gaps(diff: Diff, waived: Mapping[str, str]) -> Iterator[Finding]:
     """What keeps the two runs from being compared in full."""
     rulers, retired = diff.rulers, diff.candidate.retired
-    retire = "If the main branch added them, merge it. If they were removed on purpose, use `evalkit cases retire`."
+    retire = "If the main branch added them, merge it. If they were removed on purpose, accept that."
+    if diff.added:
+        retire += " A case with no id is known by its input, so give the set an id column to reword cases."
+    resume = "See its errors and its reference. Resuming the run tries errors again."
     regrade = "Compare where the graders are at hand (--grader), or approve a run that was graded the new way."
     if diff.before.keys().isdisjoint(diff.after.keys() - rulers.other_input):
-        # Waiving every case is the way to replace a whole golden set.
-        if left := [case_id for case_id in diff.before if case_id not in waived]:
-            cure = "Cases are matched by id and input. Another golden set needs a suite of its own (--suite)."
-            yield Finding("no_shared_cases", "inconclusive", f"The runs share no case. {cure}", left)
+        message = "The runs share no case, by id and input. Another golden set needs a suite of its own (--suite)."
+        if not diff.before.keys().isdisjoint(diff.candidate.unsampled):
+            yield Finding("no_shared_cases", "inconclusive", "The runs share no case. Run more of the set.")
+        elif left := [i for i in diff.before if i not in waived]:  # waiving them all replaces a whole golden set
+            yield Finding("no_shared_cases", "inconclusive", message, left)
     elif diff.pairs and not any(delta.n for delta in diff.metrics.values()):
         yield Finding("no_shared_scores", "inconclusive", "No case was graded in both runs by the same grader.")
     removed, other_input = ([i for i in ids if i not in retired] for ids in (diff.removed, rulers.other_input))
@@ -116,14 +121,34 @@ def gaps(diff: Diff, waived: Mapping[str, str]) -> Iterator[Finding]:
         ("removed", removed, "Gone from the set", retire),
         ("other_input", other_input, "Given another input", "The old answers say nothing about it."),
         ("edited", rulers.edited, "Given another reference", regrade),
-        ("ungraded", diff.ungraded, "Graded in the baseline but not in this run", "See its errors, then resume it."),
+        ("ungraded", diff.ungraded, "Graded in the baseline but not in this run", resume),
     ):
         if left := [i for i in ids if i not in waived]:
-            yield Finding(rule, "inconclusive", f"{what}: {count(len(left), 'case')} ({some(left)}). {cure}", left)
+            named = some([_with_input(diff.baseline, i) for i in left[:5]] + left[5:] if rule == "removed" else left)
+            yield Finding(rule, "inconclusive", f"{what}: {count(len(left), 'case')} ({named}). {cure}", left)
         yield from (Finding(rule, "note", f"{what}: {i}.", [i], "waived", waived[i]) for i in ids if i in waived)
     if unlike := [*rulers.changed, *rulers.new, *rulers.dropped]:
         yield Finding("ruler", "inconclusive", f"The ruler changed for {some(unlike)}: not compared. {regrade}")
     if gone := [i for i in (*diff.removed, *rulers.other_input) if i in retired]:
         yield Finding("retired", "note", f"Retired: {some([f'{i} ({retired[i]})' for i in gone])}.", gone)
-    if blind := [i for i, pair in diff.pairs.items() if pair.was is None and pair.now is not None and pair.now < 1]:
+    blind = [i for i, pair in diff.pairs.items() if pair.was is None and pair.now is not None and pair.now < 1]
+    if blind := [i for i in blind if i not in diff.ungraded]:
         yield Finding("no_baseline_verdict", "note", f"Failing, with no verdict in the baseline: {some(blind)}.", blind)
+
+
+def _with_input(results: Results, case_id: str) -> str:
+    """A case that is no longer in the file cannot be looked up there."""
+    return f'{case_id} "{textwrap.shorten(str(results.cases[case_id].input), 50, placeholder="…")}"'
+
+
+def caveats(diff: Diff) -> Iterator[str]:
+    """What a pass does not vouch for."""
+    if diff.baseline.info.id == diff.candidate.info.id:
+        yield "This run is the baseline itself, so nothing could differ. Make a new run to test a change."
+    if diff.regraded and (dropped := diff.regraded.dropped):
+        yield f"No longer graded, so a regression in it would not show: {some(dropped)}."
+    if diff.pairs and all(pair.was is None for pair in diff.pairs.values()):
+        yield "No case has a verdict in the baseline, so only means were checked. Give a grader a pass mark."
+    if left_out := len(diff.candidate.unsampled):
+        ran = len(diff.after)
+        yield f"This is a sample: {ran:,} of the set's {ran + left_out:,} cases. Others may have broken."

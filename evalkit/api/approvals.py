@@ -99,6 +99,7 @@ def accept_case(
     ids = [str(case_id) for case_id in ([cases] if isinstance(cases, str | int) else cases)]
     if not isinstance(reason, str) or not any(map(str.isalnum, reason)):
         raise InputError("Give a reason in words. It is what the change's reviewer will read.")
+    by = by or log.who()
     opened = baseline.store if isinstance(baseline, Run) and store is None else open_store(store)
     if isinstance(baseline, str) and re.fullmatch("[0-9a-f]{12}", baseline) and not find_info(opened, baseline):
         return Accepted([write_waiver(case_id, baseline, reason, by) for case_id in ids], [])

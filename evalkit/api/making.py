@@ -13,8 +13,8 @@ from evalkit.datasets import Dataset, load, load_recorded
 from evalkit.errors import InputError
 from evalkit.store.folder import open_store
 from evalkit.workflows.config import Config, load_config
-from evalkit.workflows.confirming import home_loops
 from evalkit.workflows.grading import ingest_job
+from evalkit.workflows.origins import watching
 from evalkit.workflows.running import Job, Options, run_job
 
 if TYPE_CHECKING:
@@ -113,14 +113,15 @@ def run(
 
         return run_promptfoo(cases, graders=graders, **options)
     job = _job(cases, target, graders, options)
-    return Run(job.run(), job.store)
+    with watching(job):
+        return Run(job.run(), job.store)
 
 
 async def arun(cases: Any, target: Callable[..., Any] | str, graders: Any = None, **options: Any) -> Run:
     """`run`, with the same arguments, on the caller's event loop: for a target whose client is bound to that loop."""
     job = _job(cases, target, graders, options)
-    home_loops[job.info.id] = asyncio.get_running_loop()
-    return Run(await job.arun(), job.store)
+    with watching(job, asyncio.get_running_loop()):
+        return Run(await job.arun(), job.store)
 
 
 def ingest(

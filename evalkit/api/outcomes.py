@@ -12,7 +12,7 @@ from evalkit.analysis.findings import Finding
 from evalkit.api.comparisons import Comparison, compare
 from evalkit.api.runs import Run, RunLike, StoreLike, get
 from evalkit.api.verdicts import Verdict
-from evalkit.errors import EvalkitError
+from evalkit.errors import EvalkitError, InputError
 from evalkit.records import to_json
 from evalkit.redaction import redact_error
 from evalkit.store.exports import check_suffix
@@ -87,6 +87,7 @@ def run_and_gate(
     baseline: RunLike | None = None,
     rules: Mapping[str, Any],
     out: str | os.PathLike[str] | None = None,
+    source: Path | None = None,
     suite: str | None = None,
     store: StoreLike = None,
     pairwise_model: Any = None,
@@ -94,12 +95,12 @@ def run_and_gate(
 ) -> Outcome:
     """Make a run, and gate it against `baseline`, else against the approved one, else on its own.
 
-    Rules that are None come from evalkit.toml.
+    Rules that are None come from evalkit.toml. `source` is the file that the run reads.
     """
     # Whatever can be refused is refused before a call is paid for.
     Rules.of(rules)
     if out:
-        check_suffix(Path(out))
+        _check_out(Path(out), {"the file that the run reads": source, "the baseline": baseline})
     before = None if baseline in (None, "baseline") else get(baseline, suite=suite, store=store)
     if before is not None:
         check_baseline(before.results)
@@ -126,8 +127,16 @@ def run_and_gate(
         from evalkit.api.trends import alert
 
         alerted = _aside(outcome, "Alerting", lambda: alert(info.suite, verdict=verdict, run=run))
-        outcome.alerts = alerted if alerted and (alerted.deliveries or info.triggered_by == "schedule") else None
+        if alerted and (info.triggered_by == "schedule" or any(d.status != "not set up" for d in alerted.deliveries)):
+            outcome.alerts = alerted
     return outcome
+
+
+def _check_out(out: Path, needed: Mapping[str, object]) -> None:
+    check_suffix(out)
+    for what, path in needed.items():
+        if isinstance(path, str | os.PathLike) and out.exists() and Path(path).resolve() == out.resolve():
+            raise InputError(f"--out {out} would overwrite {what}. Name another file.")
 
 
 def _of_project(run: Run) -> bool:

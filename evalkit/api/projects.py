@@ -108,6 +108,7 @@ def run_profile(
         baseline=baseline,
         rules={"confirm": confirm, "max_drop": max_drop, "floors": floors},
         out=out,
+        source=dataset.path,
         pairwise_model=judge,
         **place,
         **{name: options[name] for name in ("concurrency", "rpm", "max_cost", "max_minutes") if name in options},

@@ -31,7 +31,7 @@ from evalkit.views.scoreboards import _usage, scoreboard_blocks
 from evalkit.views.shown import Shown
 from evalkit.views.trends.tables import TONES
 from evalkit.workflows.baselines import approvals
-from evalkit.workflows.comparing import _fitted, check_baseline
+from evalkit.workflows.comparing import check_baseline, fitted_baseline
 from evalkit.workflows.config import load_config
 from evalkit.workflows.histories import timeline_of
 from evalkit.workflows.running import check_positive
@@ -41,7 +41,7 @@ INTERVALS = "Brackets hold 95% intervals: where the figure may lie on other case
 
 def _diff(old: Run, new: Run) -> Diff:
     """Unlike `compare`, this never grades again, since that may call a judge."""
-    check_baseline(baseline := _fitted(new.store, old.results, new.info))
+    check_baseline(baseline := fitted_baseline(new.store, old.results, new.info))
     return Diff(baseline, new.results)
 
 

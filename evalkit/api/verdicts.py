@@ -8,7 +8,7 @@ from typing import Any
 
 from evalkit.analysis.calibration.standing import Standing, judge_standings
 from evalkit.analysis.differences import Diff
-from evalkit.analysis.findings import EXIT_CODES, Finding, gaps, run_findings, status
+from evalkit.analysis.findings import EXIT_CODES, Finding, caveats, gaps, run_findings, status
 from evalkit.analysis.suspects import Suspects
 from evalkit.store.folder import Store
 from evalkit.store.results import Results
@@ -99,7 +99,6 @@ def gate_diff(store: Store, diff: Diff, **given: Any) -> Verdict:
     findings = [*suspects.findings(), *own, *gaps(diff, waived), *notes]
     sources = {case_id: source_of(old, case_id) for finding in findings for case_id in finding.cases}
     grounds = Grounds(diff.candidate, judges, diff.baseline, sources, set(waived), lapsed, stopped)
-    if old.id == new.id:
-        grounds.hint = "This run is the baseline itself, so nothing could differ. Make a new run to test a change."
+    grounds.caveats = list(caveats(diff))
     grounds.made, grounds.reused, grounds.cost_usd = again.made, again.reused, again.cost_usd
     return Verdict(findings, grounds)

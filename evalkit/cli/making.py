@@ -144,7 +144,7 @@ def ingest(
         from evalkit.api.outcomes import run_and_gate
 
         make = partial(ek.ingest, **options)
-        outcome = run_and_gate(make, baseline=baseline, rules=rules, out=out, suite=suite, store=store)
+        outcome = run_and_gate(make, baseline=baseline, rules=rules, out=out, source=source, suite=suite, store=store)
     _finish(outcome, ci_output, as_json)
 
 

@@ -31,7 +31,8 @@ class Grounds:
     waived: set[str] = field(default_factory=set)
     lapsed: set[str] = field(default_factory=set)
     stopped: str | None = None  # why confirming could not be finished
-    hint: str | None = None
+    hint: str | None = None  # how to get a baseline, or to use it
+    caveats: list[str] = field(default_factory=list)
     made: int = 0
     reused: int = 0
     cost_usd: float = 0.0
@@ -97,13 +98,9 @@ def advice(findings: list[Finding], grounds: Grounds) -> list[str]:
             lines.append(f"{stands}. Confirming was not possible: {grounds.stopped}")
         else:
             lines.append(f"{stands}. To re-run the suspects, use gate(confirm=True) or `evalkit gate --confirm`.")
-    if grounds.baseline and (left_out := len(grounds.candidate.unsampled)):
-        ran = grounds.candidate.info.n_cases
-        more = " More may have broken: run the whole set before you accept any." if blocking else ""
-        lines.append(f"This is a sample: {ran:,} of the set's {ran + left_out:,} cases.{more}")
     if lucky := [finding.cases[0] for finding in blocking if ONE_TRIAL in finding.message]:
         lines.append(f"{some(lucky)}: {ONE_TRIAL}")
-    return [*lines, *_waiving(blocking, grounds)]
+    return [*lines, *grounds.caveats, *_waiving(blocking, grounds)]
 
 
 def _waiving(blocking: list[Finding], grounds: Grounds) -> list[str]:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from evalkit.analysis.differences import Diff
-from evalkit.analysis.rulers import Rulers, rulers
-from evalkit.engine.callees import Callee
+from evalkit.analysis.rulers import rulers
+from evalkit.analysis.tallies import tally
+from evalkit.engine.callees import Callee, as_grader
 from evalkit.errors import InputError
 from evalkit.store.folder import Store
 from evalkit.store.ledger import NOT_GRADED
@@ -19,11 +21,24 @@ from evalkit.workflows.running import Options, at_hand, named_graders
 
 
 class Compared(Diff):
-    """A comparison that remembers the graders that it was given, since re-runs need them too."""
+    """Remembers the graders that it was `given`, which re-runs need, and the `original` of a baseline graded again."""
 
-    def __init__(self, baseline: Results, candidate: Results, regraded: Rulers | None, given: list[Callee]) -> None:
-        super().__init__(baseline, candidate, regraded)
-        self.given = given
+    def __init__(self, baseline: Results, candidate: Results, given: list[Callee], original: Results | None = None):
+        was = rulers(original, candidate) if original else None
+        super().__init__(baseline, candidate, was if was and was.differ else None)
+        self.given, self._original = given, original
+
+    @cached_property
+    def ungraded(self) -> list[str]:
+        """Also cases that the new ruler skips in both runs, as it does one whose reference was blanked."""
+        lost = super().ungraded
+        if self._original and self.regraded:
+            original = tally(self._original)
+            for case_id, pair in self.pairs.items():
+                measured = original[case_id].values.keys() & self.candidate.info.metrics.keys()
+                if not all(pair.after.failures) and not measured <= pair.after.values.keys():
+                    lost.append(case_id)
+        return list(dict.fromkeys(lost))
 
 
 def check_baseline(baseline: Results) -> None:
@@ -32,12 +47,17 @@ def check_baseline(baseline: Results) -> None:
         raise InputError(f"Run {info.name} ({info.id}) is unfinished, so it cannot be a baseline. Resume it first.")
 
 
+def _unchanged(graders: list[Callee]) -> list[Callee]:
+    """None of them, if a later notebook cell changed a setting that one reads: that makes it another ruler."""
+    return graders if all(as_grader(g.function).fingerprint == g.fingerprint for g in graders) else []
+
+
 def own_graders(info: RunInfo, given: list[Callee] | None = None) -> list[Callee] | None:
     """The very graders that scored a run, if all are at hand: given, from this process, or in evalkit.toml."""
 
     def sources() -> Iterator[list[Callee]]:
-        yield given or []
-        yield from (live.graders for run_id in (info.id, info.outputs_id) if (live := at_hand(run_id)))
+        yield _unchanged(given or [])
+        yield from (_unchanged(live.graders) for run_id in (info.id, info.outputs_id) if (live := at_hand(run_id)))
         yield named_graders(load_config().graders() or [])
 
     recorded = {metric.grader for metric in info.metrics.values() if metric.source == "recorded"}
@@ -50,7 +70,7 @@ def own_graders(info: RunInfo, given: list[Callee] | None = None) -> list[Callee
     return None
 
 
-def _fitted(store: Store, baseline: Results, candidate: RunInfo) -> Results:
+def fitted_baseline(store: Store, baseline: Results, candidate: RunInfo) -> Results:
     """`"baseline"` means the one of the candidate's own target, and never holds the candidate's own trials."""
     old, made_of = baseline.info, baseline.info.summary.get("baseline")
     target_name = candidate.target_name or old.target_name
@@ -63,7 +83,7 @@ def _fitted(store: Store, baseline: Results, candidate: RunInfo) -> Results:
 
 def compare_results(store: Store, baseline: Results, candidate: Results, graders: list[Callee] | None = None) -> Diff:
     """`graders` that are not the candidate's own grade both runs."""
-    baseline = _fitted(store, baseline, candidate.info)
+    baseline = fitted_baseline(store, baseline, candidate.info)
     check_baseline(baseline)
     live = at_hand(candidate.info.id)
     options = live.options if live else Options()
@@ -75,9 +95,9 @@ def compare_results(store: Store, baseline: Results, candidate: Results, graders
         "baseline" in baseline.info.summary and NOT_GRADED in baseline.scores["reason"].to_pylist()
     )
     if outdated and graders is None:
-        graders = own_graders(candidate.info) or (live.graders if live else None)
+        graders = own_graders(candidate.info) or (_unchanged(live.graders) if live else None)
     if not graders or not outdated:
-        return Compared(baseline, candidate, None, graders or [])
+        return Compared(baseline, candidate, graders or [])
     if baseline.info.ingested and any(grader.spec.kind == "promptfoo" for grader in graders):
         # promptfoo's recorded scores came from the very assertions that are at hand, so these can be made again.
         metrics = {name: replace(metric, source="code") for name, metric in baseline.info.metrics.items()}
@@ -85,5 +105,4 @@ def compare_results(store: Store, baseline: Results, candidate: Results, graders
     # Recorded scores were made against the old reference and cannot be made again, so those cases stay unlike.
     recorded = any(metric.source == "recorded" for metric in baseline.info.metrics.values())
     edited = {} if recorded else {case_id: candidate.cases[case_id] for case_id in was.edited}
-    regraded = was if was.differ else None
-    return Compared(graded_like(store, baseline, graders, edited, options), candidate, regraded, graders)
+    return Compared(graded_like(store, baseline, graders, edited, options), candidate, graders, baseline)

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-import inspect
-import os
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
-from pathlib import Path
 from time import monotonic
 from typing import Any
 
@@ -27,21 +24,18 @@ from evalkit.stats.noise import MEAN_TRIALS, flip_calls
 from evalkit.store.folder import Store
 from evalkit.store.ledger import Ledger
 from evalkit.store.results import PROVIDER_FAILURES, trial_passed
-from evalkit.targets.templates import read_prompt
 from evalkit.workflows.comparing import own_graders
 from evalkit.workflows.config import load_config
+from evalkit.workflows.origins import changed, origins
 from evalkit.workflows.pooling import reruns_log
-from evalkit.workflows.provenance import provenance
 from evalkit.workflows.running import Options, at_hand
 
 FLIP_ROOM = 150  # re-runs allowed for flipped cases by default, beyond what the mean rule needs
 FRUITLESS = 3  # re-runs of one case that may end with no verdict before a gate gives it up
-PROMPT_SUFFIXES = (".txt", ".md", ".j2", ".jinja", ".jinja2", ".prompt", ".yaml", ".yml")
 ELSEWHERE = (
     "`arun` made the run, so its clients may be bound to an event loop that this call blocks or that has closed. "
     "Use `await asyncio.to_thread(diff.gate, confirm=True)` on that loop, or give target= if any loop will do."
 )
-home_loops: dict[str, asyncio.AbstractEventLoop] = {}  # of the runs that `arun` made
 
 
 class Confirmation:
@@ -89,12 +83,13 @@ class Confirmation:
         callee = live.target if live and target is None else _target(target or self.info.target_name)
         if callee is None:
             return "the run's target is not at hand. Give it with target= (--target), or run again."
-        if change := self._changed(callee, same_process=live is not None):
+        if change := changed(self.info, callee, self._last_call, same_process=live is not None):
             return f"the target has changed since the run ({change}). Put it back, or make a new run."
         graders = own_graders(self.info, given)
         if graders is None:
             return "the run's graders are not at hand. Give them with graders= (--grader), or run again."
-        self._home = None if target else home_loops.get(self.info.outputs_id)
+        origin = origins.get(self.info.outputs_id)
+        self._home = origin.loop if origin and not target else None
         if self._away() and any(one.is_async and one.spec.mode == "plain" for one in (callee, *graders)):
             return ELSEWHERE
         remember_environment()
@@ -180,40 +175,8 @@ class Confirmation:
             return "the re-runs met a provider's outage, which is no evidence. Confirm again when it is over."
         return stop
 
-    def _changed(self, target: Callee, *, same_process: bool) -> str | None:
-        """What shows that re-runs would not try the application that the run tried."""
-        was = self.info.target
-        if as_target(target.function).fingerprint != was.get("fingerprint"):
-            return "its code or settings differ"
-        for file in target.spec.files:
-            if not Path(file).is_file() or read_prompt(Path(file))[0] not in target.spec.config.values():
-                return f"{file} was edited"
-        for file, text_hash in target.spec.config.get("scripts", {}).items():
-            if Path(file).is_file() and digest(Path(file).read_text(errors="replace")) != text_hash:
-                return f"{file} was edited"
-        if not same_process and self.info.commit_sha:
-            here = provenance()
-            if here["commit_sha"] != self.info.commit_sha or (here["dirty"] and not self.info.dirty):
-                return f"this checkout is not as it was at commit {self.info.commit_sha[:7]}"
-            if not here["dirty"] and not self.info.dirty:
-                return None  # a fresh clone's files are all newer than the run
-        edited = (file for file in _files_named(target) if os.path.getmtime(file) > self._last_call.timestamp())
-        return next((f"{file} was edited" for file in edited), None)
-
 
 def _target(wanted: Callable[..., Any] | str | None) -> Callee | None:
     if isinstance(wanted, str):
         wanted = import_function(wanted) if ":" in wanted else load_config().target(wanted)
     return None if wanted is None else as_target(wanted)
-
-
-def _files_named(target: Callee) -> Iterator[str]:
-    """Prompt files that a plain function names. It reads them itself, so its fingerprint does not cover them."""
-    function = inspect.unwrap(target.function)
-    if target.spec.kind == "function" and inspect.isfunction(function):
-        values = [*function.__code__.co_consts, *(function.__defaults__ or ())]
-        with suppress(ValueError):  # a variable of its closure is not assigned yet
-            reads = inspect.getclosurevars(function)
-            values += [*reads.globals.values(), *reads.nonlocals.values()]
-        names = (os.fspath(value) for value in values if isinstance(value, str | Path))
-        yield from (name for name in names if name.endswith(PROMPT_SUFFIXES) and os.path.isfile(name))

@@ -20,6 +20,11 @@ from evalkit.workflows.provenance import git
 
 _PACKAGE = Path(__file__).parent.parent
 _DISTRIBUTION = "evalkit-lab"
+_OWN_STORE = """\
+# The example's runs stay apart. Without the next line, a notebook shares the project's store with the command line.
+%env EVALKIT_STORE=../.evalkit/.examples
+
+"""
 _TEMPLATES = {
     "evalkit.toml": "evalkit.toml",
     "ci/requirements.txt": "requirements.txt",
@@ -35,6 +40,7 @@ def write_starter(folder: Path, source: str | None) -> tuple[list[str], list[str
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give a folder for the project.")
     files = {f"{part}/{name}": content for part in ("data", "notebooks") for name, content in _files(bundled(part))}
+    files |= {name: _with_own_store(content) for name, content in files.items() if name.endswith(".ipynb")}
     requirement, wheel = _installer(source)
     values = {"MAIN_BRANCH": _main_branch(folder), "PYTHON": "{}.{}".format(*sys.version_info), "SOURCE": requirement}
     for name, template in _TEMPLATES.items():
@@ -70,6 +76,14 @@ def _files(folder: Path) -> list[tuple[str, bytes]]:
     paths = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
     wanted = (path for path in paths if not any(part[0] == "." or part == "__pycache__" for part in path.parts))
     return [(path.as_posix(), (folder / path).read_bytes()) for path in wanted]
+
+
+def _with_own_store(content: bytes) -> bytes:
+    """The notebook with a first line of code that keeps its example runs out of the project's history."""
+    notebook = json.loads(content)
+    cell = next(cell for cell in notebook["cells"] if cell["cell_type"] == "code")
+    cell["source"] = _OWN_STORE + "".join(cell["source"])
+    return json.dumps(notebook, indent=1, ensure_ascii=False).encode()
 
 
 def _main_branch(folder: Path) -> str:

@@ -16,7 +16,7 @@ from evalkit.records import digest
 from evalkit.redaction import redact_error
 from evalkit.store.files import write_whole
 from evalkit.store.results import RunInfo, now
-from evalkit.workflows.baselines import source_of, who
+from evalkit.workflows.baselines import source_of
 from evalkit.workflows.config import load_config
 
 FOLDER = "evalkit-waivers"
@@ -39,8 +39,8 @@ class Waiver:
         return f"Accepted by {self.by} on {self.date}: {self.reason}"
 
 
-def write_waiver(case_id: str, baseline_id: str, reason: str, by: str | None) -> Waiver:
-    waiver = Waiver(case_id, baseline_id, redact_error(reason.strip()), by or who(), f"{now():%Y-%m-%d}")
+def write_waiver(case_id: str, baseline_id: str, reason: str, by: str) -> Waiver:
+    waiver = Waiver(case_id, baseline_id, redact_error(reason.strip()), by, f"{now():%Y-%m-%d}")
     write_whole(waiver.path, f"{json.dumps(vars(waiver), indent=2, ensure_ascii=False)}\n".encode(errors="replace"))
     return waiver
 

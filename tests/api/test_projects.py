@@ -78,9 +78,17 @@ def test_one_limit_given_leaves_the_file_s_others_standing():
         new.gate(floor={"a": 1})
 
 
+def test_out_overwrites_neither_the_cases_nor_the_baseline(project):
+    before = ek.run_profile("quick", out="v1.tsv") and Path("v1.tsv").read_text()
+    for options in ({"out": "cases.json"}, {"out": "./v1.tsv", "baseline": "v1.tsv"}):
+        with pytest.raises(InputError, match="would overwrite"):
+            ek.run_profile("quick", **options)
+    assert (len(ek.runs()), Path("v1.tsv").read_text()) == (1, before)
+
+
 def test_a_verdict_on_a_sample_says_so(project):
     ek.run_profile("nightly").run.approve()
-    assert "5 of the set's 20 cases. More may have broken" in repr(ek.run_profile("quick", target=lambda q: ""))
+    assert "5 of the set's 20 cases. Others may have broken" in repr(ek.run_profile("quick", target=lambda q: ""))
 
 
 def test_suspects_are_confirmed_unless_that_is_turned_off(project, cli):
@@ -139,7 +147,7 @@ def test_pairwise_judging_runs_against_the_baseline_and_never_decides_the_gate(p
         for name, value in provider.env.items():
             monkeypatch.setenv(name, value)
         outcome = ek.run_profile("deep", target=breaking("q3"))
-    assert len(provider.requests) == 40 and outcome.to_dict()["pairwise"]["judged"] == 20
+    assert len(provider.requests) == 2 and outcome.to_dict()["pairwise"]["judged"] == 1  # like answers tie unasked
 
 
 def test_ci_output_keeps_text_as_text_and_agrees_with_the_exit_code():
@@ -162,6 +170,7 @@ def test_init_works_at_once_and_overwrites_nothing(tmp_path, cli):
     starter = ek.init()
     assert starter.kept == [".gitlab-ci.yml"] and Path(".gitlab-ci.yml").read_text() == "mine"
     assert any(name.endswith(".ipynb") for name in starter.written) and "__pycache__" not in str(starter.written)
+    assert all("%env EVALKIT_STORE" in path.read_text() for path in Path("notebooks").glob("*.ipynb"))
     assert ek.run_profile("weekly_deep").run.pass_rate == pytest.approx(97 / 120)
     Path("evalkit.toml").write_text("# edited")
     again = json.loads(cli("init", "--json").stdout)

@@ -189,6 +189,11 @@ def test_a_whole_golden_set_can_be_replaced_with_one_command(ci, cli):
     assert ci(App(c40="F"), rows, branch="harm").exit_code == 1
 
 
+def test_a_subset_of_new_cases_is_not_told_to_waive_the_old_ones():
+    verdict = ek.compare(run(), run(rows=ek.load(cases(42))[40:])).gate()
+    assert verdict.status == "inconclusive" and "cases accept" not in repr(verdict)
+
+
 def test_a_missing_baseline_says_what_stands_in_its_way(ci):
     commit()
     Path("prompt.txt").write_text("Edited by the job.")

@@ -210,6 +210,35 @@ def test_a_run_of_arun_is_confirmed_after_its_loop_has_closed_if_its_target_is_g
     assert found(diff.gate(confirm=True, target=app), "broke") == [(["c0"], "confirmed")]
 
 
+def answered(output):
+    return bool(output)
+
+
+def test_a_blanked_reference_or_a_dropped_grader_is_no_bare_pass():
+    old = run(graders=[ek.exact(), answered])
+    blanked = ek.compare(old, run(App(c0="F"), cases(c0={"expected": None}), [ek.exact(), answered])).gate()
+    assert (blanked.status, found(blanked, "ungraded")) == ("inconclusive", [(["c0"], None)])
+    assert "would not show: exact" in repr(ek.compare(old, run(App(c0="F"), graders=[answered])).gate())
+
+
+def test_a_grader_that_changed_since_the_run_grades_nothing_again():
+    def short(output):
+        return len(output) < most
+
+    most = 5
+    old = run(graders=[short])
+    most = 4
+    new = run(lambda question: "long" if question == "c1" else "P", graders=[short])
+    assert ek.compare(old, new).broke == ["c1"]
+    most = 1
+    assert ek.compare(old, new).gate().status == "inconclusive"
+
+
+def test_a_case_that_is_gone_is_named_by_its_input():
+    old, new = (run(rows=[*cases(3), {"input": text, "expected": "P"}]) for text in ("Férias?", "As férias?"))
+    assert '"Férias?"' in (said := ek.compare(old, new).gate().findings[0].message) and "id column" in said
+
+
 def test_an_ingested_run_is_not_told_to_confirm():
     old, new = (ek.ingest([{**cases(1)[0], "output": x}], name=x, graders=[ek.exact()]) for x in "PF")
     assert "made elsewhere" in ek.compare(old, new).gate().advice[0]
@@ -234,6 +263,33 @@ def test_a_changed_target_is_refused(baseline, kind):
         os.utime("prompt.txt", (time.time() + 1,) * 2)
     verdict = diff.gate(confirm=True, target=App() if kind == "other" else None)
     assert (verdict.exit_code, verdict.reruns) == (1, 0) and "has changed since the run" in verdict.advice[0]
+
+
+class Bot:
+    def __init__(self):
+        self.settings, self.calls = {"answer": "F"}, 0
+
+    def ask(self, question):
+        self.calls += 1
+        return self.settings["answer"] if question == "c0" else "P"
+
+
+@pytest.mark.parametrize("kind", ["method", "object", "environment"])
+def test_a_setting_put_back_after_the_run_dismisses_nothing(baseline, monkeypatch, kind):
+    bot = Bot()
+    monkeypatch.setenv("ANSWER", "F")
+    target = {
+        "method": bot.ask,
+        "object": lambda question: bot.ask(question),
+        "environment": lambda question: os.environ["ANSWER"] if question == "c0" else "P",
+    }[kind]
+    diff = ek.compare(baseline, run(target))
+    bot.settings["answer"] = os.environ["ANSWER"] = "P"
+    verdict = diff.gate(confirm=True)
+    assert (verdict.exit_code, verdict.reruns) == (1, 0) and "has changed since the run" in verdict.advice[0]
+    bot.settings["answer"] = os.environ["ANSWER"] = "F"
+    bot.calls += 1  # a counter is no setting
+    assert found(diff.gate(confirm=True), "broke") == [(["c0"], "confirmed")]
 
 
 def test_another_process_confirms_and_regrades_with_the_project_s_settings(cli):
