@@ -167,10 +167,14 @@ def add_case(
     )
 
 
-def retire_case(path: PathLike, id: str, reason: str, *, columns: Columns = None) -> RetiredCase:
-    """Take a case out of the file, for a reason that the gate accepts. The case is kept beside the file."""
-    retired = RetiredCase(**vars(upkeep.retire(_file(path), str(id), reason, columns=columns)))
-    retired.id = str(id)
+def retire_case(path: PathLike, id: str, reason: str, *, deleted: bool = False, columns: Columns = None) -> RetiredCase:
+    """Take a case out of the file, for a reason that the gate accepts. The case is kept beside the file.
+
+    A case with no id may be named by its place, such as `"row 14"`. `deleted` says that it is gone already.
+    """
+    case_id, retirement = upkeep.retire(_file(path), str(id), reason, columns=columns, deleted=deleted)
+    retired = RetiredCase(**vars(retirement))
+    retired.id = case_id
     return retired
 
 

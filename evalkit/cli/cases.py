@@ -87,13 +87,16 @@ def diff(
 @app.command()
 def retire(
     file: File,
-    case_id: Annotated[str, typer.Argument(metavar="ID", help="The case's id.")],
+    case_id: Annotated[
+        str, typer.Argument(metavar="ID", help="The case's id or, if it has none, its place: 'row 14'.")
+    ],
     reason: Annotated[str, typer.Option(help="Why it no longer applies.")],
+    deleted: Annotated[bool, typer.Option("--deleted", help="The case is gone from the file already.")] = False,
     columns: Columns = None,
     as_json: Json = False,
 ) -> None:
     """Remove a case, with a reason that the gate accepts."""
-    emit(ek.retire_case(file, case_id, reason, columns=assignments("--column", columns)), as_json)
+    emit(ek.retire_case(file, case_id, reason, deleted=deleted, columns=assignments("--column", columns)), as_json)
 
 
 @app.command()

@@ -125,9 +125,12 @@ def _nearly_equal(first: set[str], second: set[str]) -> bool:
         return False
     if shared in (len(first), len(second)):
         return differing <= shared / 4
+    own, other = " ".join(sorted(first - second))[:200], " ".join(sorted(second - first))[:200]
+    if own[0] != other[0]:  # a slip seldom hits the first letter, while `maternity` and `paternity` differ just there
+        return False
     from rapidfuzz.fuzz import ratio
 
-    return ratio(" ".join(sorted(first - second))[:200], " ".join(sorted(second - first))[:200]) >= 75
+    return ratio(own, other) >= 75
 
 
 @dataclass(frozen=True)

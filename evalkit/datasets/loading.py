@@ -145,11 +145,19 @@ def _readers(table: Table, roles: dict[str, str]) -> dict[str, Reader]:
     plain = {plain_name(str(column)): role for column, role in roles.items()}
     if table.flat or plain.get("gold_answers") == "expected":
         readers["expected"] = _reference
+    if table.format == "delimited":
+        readers["id"] = _id_in_text
     if table.flat:
         readers["input"] = _conversation
         is_deepeval = "retrieval_context" in plain and "actual_output" in plain
         readers["context"] = readers["retrieved"] = _joined_passages if is_deepeval else _passages
     return readers
+
+
+def _id_in_text(cell: Any) -> str | None:
+    """pandas writes the id 7 as `7.0` where its column has gaps."""
+    label = as_label(cell)
+    return label[:-2] if label and label.endswith(".0") and label[:-2].isdecimal() else label
 
 
 def _pass_mark(value: Any) -> Any:

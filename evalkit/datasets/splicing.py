@@ -158,8 +158,12 @@ def _edit_workbook(table: Table, path: Path, edit: Edit) -> bytes:
             raise InputError(f"{path} holds charts, pictures or threads that an edit would lose. Edit it by hand.")
     book = load_workbook(path, rich_text=True)
     sheet = book[table.key]
+    if formula := next((cell for row in sheet.iter_rows() for cell in row if cell.data_type == "f"), None):
+        raise InputError(
+            f"{path}: an edit would lose the result of the formula in {formula.coordinate}. Edit it by hand."
+        )
     if edit.cut is not None:
-        sheet.delete_rows(table.numbers[edit.cut])
+        _delete_row(sheet, table.numbers[edit.cut])
     columns = table.columns + [name for name in edit.add or () if name not in table.columns]
     last = max((cell.row for row in sheet.iter_rows() for cell in row if not is_blank(cell.value)), default=1)
     for name, value in (edit.add or {}).items():
@@ -172,6 +176,24 @@ def _edit_workbook(table: Table, path: Path, edit: Edit) -> bytes:
         cell.data_type = "s"  # never a formula
     book.save(saved := io.BytesIO())
     return saved.getvalue()
+
+
+def _delete_row(sheet: Any, number: int) -> None:
+    """openpyxl moves the cells up, and leaves their merges, links and heights behind."""
+    merges = [merge.bounds for merge in sheet.merged_cells.ranges]
+    for left, top, right, bottom in merges:
+        sheet.unmerge_cells(None, top, left, bottom, right)
+        if top == number < bottom:  # the value stands in the first row alone
+            sheet.move_range(sheet.cell(top, left).coordinate, rows=1)
+    for row in range(number, sheet.max_row + 1):
+        sheet.row_dimensions[row].height = sheet.row_dimensions[row + 1].height
+    sheet.delete_rows(number)
+    for left, top, right, bottom in merges:
+        top, bottom = top - (top > number), bottom - (bottom >= number)
+        if top <= bottom and (top, left) != (bottom, right):
+            sheet.merge_cells(None, top, left, bottom, right)
+    for cell in (cell for row in sheet.iter_rows(number) for cell in row if cell.hyperlink):
+        cell.hyperlink.ref = cell.coordinate
 
 
 def _edit_parquet(path: Path, edit: Edit) -> bytes:

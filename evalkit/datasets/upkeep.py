@@ -25,7 +25,7 @@ from evalkit.datasets.promptfoo import are_tests, is_config
 from evalkit.datasets.splicing import Edit, edited
 from evalkit.datasets.tables import Table, parse_table, read_table
 from evalkit.datasets.versions import Retirement, Stamp, read_versions, stamp_of
-from evalkit.errors import InputError
+from evalkit.errors import InputError, suggest
 from evalkit.records import Case, as_text, digest, to_json
 from evalkit.redaction import redact_error, remember_environment
 
@@ -94,27 +94,32 @@ def _row(table: Table, fields: dict[str, Any], columns: Columns) -> dict[str, An
     return {column: row[column] for column in roles if column in row} | row
 
 
-def retire(path: Path, case_id: str, reason: str, *, columns: Columns) -> Retirement:
+def retire(path: Path, name: str, reason: str, *, columns: Columns, deleted: bool = False) -> tuple[str, Retirement]:
     """Cut a case from the file and keep it, with the reason, among the retired. One already deleted gets its reason."""
     if is_blank(reason):
         raise InputError("Give a reason: the gate shows it in place of the missing case.")
     with _locked(path):
         table, versions = _read(path, columns), read_versions(path)
         cases = dataset_from(table, columns)
-        was_frozen = any(case_id in stamp.cases for stamp in versions.frozen)
-        if case_id not in cases.all_ids and (was_frozen or case_id in versions.retired):
-            earlier = versions.retired.get(case_id)
-            versions.retired[case_id] = Retirement(reason, date.today().isoformat(), earlier.case if earlier else {})
-            _replace(versions.path, versions.to_bytes())
-            return versions.retired[case_id]
-        index = cases.all_ids.index(cases[case_id].id)
-        if len(cases) == 1:
-            raise InputError(f"{case_id!r} is the only case in {path}. Add another first.")
-        versions.retired[case_id] = Retirement(reason, date.today().isoformat(), table.rows[index])
+        index = next((i for i, case in enumerate(cases) if name in (case.id, cases.named(case.id))), None)
+        if index is None:
+            was_there = name in versions.retired or any(name in stamp.cases for stamp in versions.frozen)
+            if not (deleted or was_there or re.fullmatch("[0-9a-f]{12}", name)):  # a hash is copied, never mistyped
+                hint = suggest(name, cases.all_ids)
+                raise InputError(
+                    f"{path} has no case {name!r}.{hint} If it is gone already, add --deleted (deleted=True)."
+                )
+            case_id, row = name, versions.retired[name].case if name in versions.retired else {}
+        elif len(cases) == 1:
+            raise InputError(f"{name!r} is the only case in {path}. Add another first.")
+        else:
+            case_id, row = cases[index].id, table.rows[index]
+        versions.retired[case_id] = Retirement(reason, date.today().isoformat(), row)
         # The reason is saved first. While the case is still in the file, it counts for nothing.
         _replace(versions.path, versions.to_bytes())
-        _apply(table, path, Edit(cut=index, header=_recount(table, -1)), columns)
-    return versions.retired[case_id]
+        if index is not None:
+            _apply(table, path, Edit(cut=index, header=_recount(table, -1)), columns)
+    return case_id, versions.retired[case_id]
 
 
 def freeze(path: Path, version: str | None, *, columns: Columns) -> Stamp:

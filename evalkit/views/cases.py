@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from evalkit.analysis.findings import count
 from evalkit.datasets import Dataset
 from evalkit.datasets.checks import Check, Staleness
 from evalkit.datasets.upkeep import Addition
@@ -16,10 +17,6 @@ _TONES = {"error": "bad", "warning": "warn", "note": "muted"}
 _KINDS = {"email": "e-mail address", "phone": "phone number", "card": "card number", "national_id": "national id"}
 _MOST = 25  # rows of a table
 _EXAMPLES = 3  # cases under a problem
-
-
-def _count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
 def _table(columns: list[str], rows: Sequence[Sequence[object]], prose: list[str], title: str = "") -> list[Block]:
@@ -43,7 +40,7 @@ def _case_table(cases: Sequence[Case], more: str = "") -> Table:
 
 
 def dataset_blocks(dataset: Dataset, most: int = 5) -> list[Block]:
-    size = _count(len(dataset), "case")
+    size = count(len(dataset), "case")
     if len(dataset) < len(dataset.all_ids):
         size += f" of {len(dataset.all_ids):,}"
     more = f"{len(dataset) - most:,} more are in .to_pandas()." if len(dataset) > most else ""
@@ -56,7 +53,7 @@ def dataset_blocks(dataset: Dataset, most: int = 5) -> list[Block]:
 
 def check_blocks(check: Check, dataset: Dataset) -> list[Block]:
     levels = [problem.level for problem in check.problems]
-    counts = ", ".join(_count(levels.count(level), level) for level in _TONES if level in levels)
+    counts = ", ".join(count(levels.count(level), level) for level in _TONES if level in levels)
     tone = "bad" if "error" in levels else "warn" if "warning" in levels else "good"
     shares = [[name, f"{n:,}", percent(n / check.total, 0)] for name, n in check.categories.items()]
     problems: list[list[object]] = []
@@ -71,7 +68,7 @@ def check_blocks(check: Check, dataset: Dataset) -> list[Block]:
     more = f"{len(levels) - _MOST:,} more are in .to_dict() and --json." if len(levels) > _MOST else ""
     table = Table(["level", "problem", "case", "input"], problems, prose=["problem", "input"], more=more)
     return [
-        Heading(check.name, f"version {check.version} · {_count(check.total, 'case')}"),
+        Heading(check.name, f"version {check.version} · {count(check.total, 'case')}"),
         *_table(["category", "cases", "share"], shares, []),
         Banner(counts or "No problem found", tone),
         *([table] if problems else []),
@@ -81,7 +78,7 @@ def check_blocks(check: Check, dataset: Dataset) -> list[Block]:
 def addition_blocks(addition: Addition) -> list[Block]:
     masked = [[found.field, _KINDS[found.kind], found.hint, found.placeholder] for found in addition.masked]
     blocks = [
-        Banner(f"Added {addition.case.id}", "good", f"{addition.path} now holds {_count(addition.total, 'case')}"),
+        Banner(f"Added {addition.case.id}", "good", f"{addition.path} now holds {count(addition.total, 'case')}"),
         _case_table([addition.case]),
         *_table(["field", "kind", "was", "now"], masked, [], "Masked"),
     ]
@@ -90,7 +87,7 @@ def addition_blocks(addition: Addition) -> list[Block]:
 
 
 def stamp_blocks(stamp: Stamp) -> list[Block]:
-    about = f"{_count(len(stamp.cases), 'case')} · {stamp.date} · fingerprint {stamp.fingerprint}"
+    about = f"{count(len(stamp.cases), 'case')} · {stamp.date} · fingerprint {stamp.fingerprint}"
     return [
         Banner(f"Version {stamp.version} is frozen", "good", about),
         Text("Commit the .versions.json file that stands beside the set.", "muted"),
@@ -99,7 +96,11 @@ def stamp_blocks(stamp: Stamp) -> list[Block]:
 
 def retirement_blocks(case_id: str, retirement: Retirement) -> list[Block]:
     return [
-        Banner(f"Retired {case_id}", "good", retirement.reason),
+        Banner(
+            f"Retired {case_id}" if retirement.case else f"Retired {case_id}, which was gone already",
+            "good",
+            retirement.reason,
+        ),
         Text("The gate accepts its absence. Commit the .versions.json file beside the set, which says why.", "muted"),
     ]
 
@@ -124,7 +125,7 @@ def stale_blocks(stale: Staleness) -> list[Block]:
         return [Banner(f"Every case was added or reviewed in the last {stale.days} days", "good")]
     rows = [[case.id, case.reviewed or Cell("unknown", tone="muted"), _short(case.input)] for case in stale.cases]
     return [
-        Banner(f"{len(stale.cases):,} of {_count(stale.total, 'case')} not reviewed for {stale.days} days", "warn"),
+        Banner(f"{len(stale.cases):,} of {count(stale.total, 'case')} not reviewed for {stale.days} days", "warn"),
         *_table(["case", "last reviewed", "input"], rows, ["input"]),
         Text("Check each against the product as it is today, then put the date in its `reviewed` field.", "muted"),
     ]

@@ -22,6 +22,10 @@ def test_duplicates_and_near_duplicates():
     assert duplicate.ids == ["6", "7"] and "different references" in duplicate.message
 
 
+def test_a_word_with_another_first_letter_is_no_misspelling():
+    assert not problems([f"How long is the {kind} leave?" for kind in ("maternity", "paternity")], "near_duplicate")
+
+
 def test_counts_and_references():
     rows = [{"id": n, "input": n, "expected": "a", "category": "usual"} for n in range(30)]
     assert load(rows).check().problems == []

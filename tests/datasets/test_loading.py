@@ -311,3 +311,8 @@ def test_numbering_past_the_last_case_is_left_out_with_a_notice():
     cases = load(saved("a.csv", "Nº,input\n1,a\n2,17\n3,\n4,\n"))
     assert [case.input for case in cases] == ["a", "17"] and "lines 4, 5" in cases.notices[0]
     assert len(load(saved("a.csv", "input,expected\n1,a\n2,\n"))) == 2
+
+
+def test_ids_that_pandas_made_floats_are_the_same_in_its_csv():
+    frame = pd.DataFrame({"id": [0, 10, 1.5, None], "input": list("abcd")})
+    assert load(saved("a.csv", frame.to_csv(index=False))).all_ids == load(frame).all_ids

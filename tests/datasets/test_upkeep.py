@@ -152,3 +152,35 @@ def test_a_case_is_added_below_spare_numbering():
     pd.DataFrame({"Nº": [1, 2], "input": ["a", None]}).to_excel("a.xlsx", index=False)
     add(Path("a.xlsx"), input="b")
     assert [case.input for case in load("a.xlsx")] == ["a", "b"]
+
+
+@pytest.mark.parametrize("row", range(3, 9))
+def test_any_row_of_a_sheet_with_merged_cells_can_be_retired(row):
+    book = openpyxl.Workbook()
+    for cells in [["Title"], ["category", "input"], *zip(["x", None, None, "y", None, "z"], "abcdef", strict=True)]:
+        book.active.append(cells)
+    for cells in ("A1:B1", "A3:A5", "A6:A7"):
+        book.active.merge_cells(cells)
+    book.active["B8"].hyperlink, book.active.row_dimensions[8].height = "ticket.html", 40
+    book.save(path := Path("a.xlsx"))
+    kept = list(load(path))
+    assert upkeep.retire(path, f"row {row}", "old", columns=None)[0] == kept.pop(row - 3).id
+    assert list(load(path)) == kept
+    sheet = openpyxl.load_workbook(path).active
+    assert "A1:B1" in sheet.merged_cells
+    assert row == 8 or (sheet["B7"].hyperlink.target, sheet.row_dimensions[7].height) == ("ticket.html", 40)
+
+
+def test_a_formula_is_named_as_what_stops_an_edit():
+    pd.DataFrame({"input": ["a"], "n": ["=ROW()"]}).to_excel("a.xlsx", index=False)
+    with pytest.raises(InputError, match="formula in B2"):
+        add(Path("a.xlsx"), input="b")
+
+
+def test_a_case_deleted_by_hand_gets_its_reason():
+    path, hashed = make("a.jsonl"), load(["reworded since"])[0].id
+    with pytest.raises(InputError, match="add --deleted"):
+        upkeep.retire(path, "gone", "old", columns=None)
+    upkeep.retire(path, "gone", "old", columns=None, deleted=True)
+    upkeep.retire(path, hashed, "reworded", columns=None)
+    assert load(path).retired == {"gone": "old", hashed: "reworded"}
