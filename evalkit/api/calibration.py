@@ -29,8 +29,6 @@ from evalkit.workflows.running import Options, check_positive, named_graders
 if TYPE_CHECKING:
     import pandas as pd
 
-SHOWN = 5
-
 
 def flat(found: Figures) -> dict[str, Any]:
     """The figures under the names that users read, with None for those of a scale where there is none."""
@@ -113,9 +111,7 @@ class Agreement(Shown):
         if kind == "confusion":
             return plots.plot_confusion(self._judged.figures, self._sides, ax)
         if kind != "scores":
-            raise InputError(
-                f'There is no plot {kind!r} here. Give "confusion", "scores" or, for a calibration, "marks".'
-            )
+            raise InputError(f'There is no plot {kind!r}. Give "confusion", "scores" or, for a calibration, "marks".')
         return self._plot_scores(ax)
 
     def _plot_scores(self, ax: Any) -> Any:
@@ -166,8 +162,10 @@ class Calibration(Agreement):
     `ceiling` is the annotators' own kappa.
     """
 
-    def __init__(self, run: Run, check: Check, judge: Callee | None, most: int = SHOWN) -> None:
-        self.run, self.metric, self._check, self._given, self._most = run, check.metric.name, check, judge, most
+    _most = 5  # of the disagreements, and of the ties
+
+    def __init__(self, run: Run, check: Check, judge: Callee | None) -> None:
+        self.run, self.metric, self._check, self._given = run, check.metric.name, check, judge
         judged, self.corrected = check.judged(), check.corrected()
         if not any(check.sample.grades):
             judged.notes.append("For this judge's corrected pass rate, grade the run with it and calibrate that.")
@@ -233,11 +231,9 @@ class Calibration(Agreement):
 
     def _blocks(self) -> list[Block]:
         check, metric = self._check, self._check.metric
-        about = [
-            metric.model,
-            self.run.name,
-            metric.pass_at is not None and not metric.binary and f"pass mark {metric.pass_at:g}",
-        ]
+        about = [metric.model, self.run.name]
+        if metric.pass_at is not None and not metric.binary:
+            about.append(f"pass mark {metric.pass_at:g}")
         heading = Heading(f"{metric.name} against {self._names[0]}", " · ".join(part for part in about if part))
         rows = {"disagreements": check.disagreeing(), "ties": np.flatnonzero(check.tied)}
         disputes = {name: (check.table(some[: self._most]), len(some)) for name, some in rows.items()}
@@ -252,11 +248,8 @@ class Calibration(Agreement):
 
 
 def _labels(given: Any) -> list[Any]:
-    if (
-        isinstance(given, str | bytes | Mapping | set)
-        or not isinstance(given, Iterable)
-        or getattr(given, "ndim", 1) > 1
-    ):
+    is_sequence = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping | set)
+    if not is_sequence or getattr(given, "ndim", 1) > 1:
         raise InputError(f"Give each rater as a list or a column of labels, not a {type(given).__name__}.")
     return given.tolist() if hasattr(given, "tolist") else list(given)
 

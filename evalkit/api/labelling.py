@@ -106,7 +106,7 @@ def label(
     n          how many outputs; by default the whole queue
     annotator  who labels; by default the JupyterHub, git or system user
     queue      "random", "failures", "disagreements", or a DataFrame or list of case ids
-    scale      such as (1, 5), or `classes`, such as ["right", "partly", "wrong"]; by default pass or fail
+    scale      such as (0, 5), or `classes`, such as ["right", "partly", "wrong"]; by default pass or fail
     rubric     what stays in view; by default the judge's
     blind      hides the scores and the version's name until an output is labelled
     cases      the golden set that a failure may be added to
@@ -115,12 +115,9 @@ def label(
 
     found, scheme = get(run, store=store), Scheme.of(scale, classes)
     drawn, chosen = _queue(found, metric, queue, n)
-    setup = {
-        "annotator": annotator,
-        "rubric": rubric or _rubric(found, metric, scheme),
-        "golden": golden_set(found, cases),
-    }
-    return Labeller(found.store, found.results, metric, drawn, chosen, scheme=scheme, blind=blind, **setup)
+    setup = {"annotator": annotator, "golden": golden_set(found, cases), "scheme": scheme, "blind": blind}
+    rubric = rubric or _rubric(found, metric, scheme)
+    return Labeller(found.store, found.results, metric, drawn, chosen, rubric=rubric, **setup)
 
 
 def export_labels(

@@ -35,12 +35,8 @@ class Label:
     undone: bool = False  # takes back this annotator's earlier labels of the output
     at: str = field(default_factory=lambda: now().isoformat(timespec="microseconds"))
     action: str | None = None  # names the key press, so that one which is sent twice counts once
-    # Filled in on reading: every run from which this annotator drew the output at random. One answer can be in the
-    # samples of several runs, while `run_id` names only the last.
-    random_in: list[str] = field(default_factory=list)
 
 
-_STORED = [name for name in Label.__dataclass_fields__ if name != "random_in"]
 _SUBJECT = ("case_id", "input_hash", "output_hash", "other_hash", "metric")
 subject_of = attrgetter(*_SUBJECT)  # what a label is about, whoever gave it
 
@@ -49,7 +45,7 @@ def save_labels(store: Store, labels: Iterable[Label]) -> None:
     """They are on disk when this returns. Remarks have a log of their own, so that none is taken for a judgement."""
     logs: dict[str, list[dict[str, Any]]] = {}
     for label in labels:
-        record = {name: getattr(label, name) for name in _STORED}
+        record = {name: getattr(label, name) for name in Label.__dataclass_fields__}
         logs.setdefault("notes" if label.kind == "note" else "labels", []).append(record)
     for kind, records in logs.items():
         store.append(kind, records)
@@ -93,8 +89,9 @@ def standing(history: list[Label]) -> Label:
     if label is not history[-1]:
         label = replace(label, note=history[-1].note, tags=history[-1].tags)
     # Labelling an output again from another queue changes the judgement, and not the fact that it was drawn.
-    if draws := [earlier.run_id for earlier in judgements if earlier.drawn == "random"]:
-        label = replace(label, drawn="random", run_id=draws[-1], random_in=list(filter(None, dict.fromkeys(draws))))
+    draws = [earlier.run_id for earlier in judgements if earlier.drawn == "random"]
+    if draws and label.drawn != "random":
+        label = replace(label, drawn="random", run_id=draws[-1])
     return label
 
 

@@ -54,8 +54,8 @@ def _keyed(first: str, rows: dict[str, dict[str, Any]], title: str = "", **optio
 def _by_category(judged: Judged) -> list[Block]:
     worst = sorted(judged.categories, key=lambda name: judged.categories[name].agreement or 0)[:MOST_ROWS]
     parts = {name: judged.categories[name] for name in sorted(worst)}
-    parts["all" + " " * ("all" in parts)] = judged.figures
-    more = f"These are the {MOST_ROWS} that agree least; .categories has all." * (len(judged.categories) > MOST_ROWS)
+    parts["all " if "all" in parts else "all"] = judged.figures
+    more = f"These {MOST_ROWS} agree least; .categories has all." if len(judged.categories) > MOST_ROWS else ""
     rows = {name: _figure_cells(found) for name, found in parts.items()}
     for name, found in parts.items() if judged.figures.precision is not None else ():
         rows[name] |= {"precision": percent(found.precision), "recall": percent(found.recall)}
@@ -85,7 +85,7 @@ def _confusion(found: Figures, names: Sequence[str]) -> list[Block]:
         + [Cell(f"{n:,}", tone="muted" if not n else "bad" if i != j else None) for j, n in enumerate(row)]
         for i, (name, row) in enumerate(zip(found.classes, found.table, strict=True))
     ]
-    more = "False passes are a share of the second row, and false fails of the first." * found.binary
+    more = "False passes are a share of the second row, and false fails of the first." if found.binary else ""
     columns = ["", *(f"{clip(names[1], 30)}: {clip(str(name), 30)}" for name in found.classes)]
     return [Table(columns, rows, "Confusion", more=more)]
 
@@ -112,12 +112,14 @@ def agreement_blocks(judged: Judged, names: Sequence[str], ties: int) -> list[Bl
     blocks = [Heading(clip(title)), *_banner(judged), *_by_category(judged), *_confusion(judged.figures, names)]
     if judged.among and len(names) > 2:
         blocks += _among(judged.among, "Between raters", ceiling=False)
-        blocks += [Text(f"No majority on {count(ties, 'item')}: see .ties.", "muted")] * bool(ties)
+    if ties:
+        blocks.append(Text(f"No majority on {count(ties, 'item')}: see .ties.", "muted"))
     return blocks + [Text(note, "muted") for note in judged.notes]
 
 
 def _guess(corrected: Corrected) -> str:
-    return f"None of the judge's {corrected.guessed} is labelled, so half are taken to pass." * bool(corrected.guessed)
+    which = corrected.guessed
+    return f"None of the judge's {which} is labelled, so half are taken to pass." if which else ""
 
 
 def _disputes(title: str, table: dict[str, list[Any]], total: int, attribute: str, scaled: bool) -> list[Block]:
@@ -126,7 +128,9 @@ def _disputes(title: str, table: dict[str, list[Any]], total: int, attribute: st
 
     def verdict(row: int) -> str:
         said, score = table["judge"][row] or "–", table["score"][row]
-        return said + f" ({score:.3g})" * (scaled and said in ("pass", "fail")) + ":" * bool(table["reason"][row])
+        if scaled and said in ("pass", "fail"):
+            said += f" ({score:.3g})"
+        return f"{said}:" if table["reason"][row] else said
 
     rows = [
         [
@@ -138,9 +142,9 @@ def _disputes(title: str, table: dict[str, list[Any]], total: int, attribute: st
         ]
         for row, case_id in enumerate(table["id"])
     ]
-    more = f"{total - len(rows):,} more are in .{attribute}." * (total > len(rows))
+    more = f"{total - len(rows):,} more are in .{attribute}." if total > len(rows) else ""
     columns = ["case", "input", "output", "judge", "label"]
-    return [Table(columns, rows, title, columns[1:], more=more)] * bool(rows)
+    return [Table(columns, rows, title, columns[1:], more=more)] if rows else []
 
 
 def calibration_blocks(
@@ -204,7 +208,8 @@ def ranking_blocks(metric: str, ranks: list[Rank]) -> list[Block]:
     for rank in ranks:
         row = _figure_cells(rank.figures) | {"verdict": _verdict(rank.figures.verdict)}
         del row["n"]
-        row["agreement"] = Cell(percent(rank.figures.agreement), f"{rank.unscored:,} unscored" * bool(rank.unscored))
+        if rank.unscored:
+            row["agreement"] = Cell(percent(rank.figures.agreement), f"{rank.unscored:,} unscored")
         gap = "–" if rank.p_value is None else "worse" if rank.p_value < 0.05 else "within noise"
         rows[rank.name] = row | {"cost of 1,000": dollars(rank.cost_per_1000), "vs first": gap}
     more = f"None of these {ranks[0].figures.n:,} labels tuned a judge. The best of many is a little lucky."
@@ -215,9 +220,12 @@ def _stable_row(name: str, found: Stability | None, absent: str) -> list[Any]:
     if found is None:
         return [name, "–", "–", Cell(absent, tone="muted")]
     parts = [f"{n:,} {what}" for what, n in (("now pass", found.to_pass), ("now fail", found.to_fail)) if n]
-    parts = parts or [f"{len(found.changed):,} changed"] * bool(found.changed)
-    parts += [f"mean score {number(found.shift, '+')}"] * bool(found.shift)
-    parts += [f"{found.unscored:,} unscored"] * bool(found.unscored)
+    if found.changed and not parts:
+        parts.append(f"{len(found.changed):,} changed")
+    if found.shift:
+        parts.append(f"mean score {number(found.shift, '+')}")
+    if found.unscored:
+        parts.append(f"{found.unscored:,} unscored")
     moved = Cell(", ".join(parts) or "nothing", tone="warn" if found.changed else None)
     return [name, f"{found.n:,}", _rate(found.same, found.interval), moved]
 
@@ -234,15 +242,15 @@ def probe_blocks(probed: Probed) -> list[Block]:
         blocks.append(Table(["probe", "n", "same verdict", "what changed"], rows))
     if not (length := probed.length):
         return [*blocks, Text("To learn whether length predicts its errors, label some outputs at random.", "muted")]
-    words, tone = "Nothing shows that length predicts its errors", None
+    tone: str | None = "warn"
     # Two tests, so each is held to half of the usual 5%.
     if length.correlation and length.p_value is not None and length.p_value < 0.025:
-        words, tone = (
-            f"It favours {'long' if length.correlation > 0 else 'short'} answers more than the labels do",
-            "warn",
-        )
+        words = f"It favours {'long' if length.correlation > 0 else 'short'} answers more than the labels do"
     elif length.error_correlation and length.error_p_value is not None and length.error_p_value < 0.025:
-        words, tone = f"It errs more on {'long' if length.error_correlation > 0 else 'short'} answers", "warn"
+        words = f"It errs more on {'long' if length.error_correlation > 0 else 'short'} answers"
+    else:
+        words, tone = "Nothing shows that length predicts its errors", None
     rates = f"it is wrong on {percent(length.errors_short)} of those up to {length.median:,.0f} characters"
-    rates += f", and on {percent(length.errors_long)} of longer ones" * (length.errors_long is not None)
+    if length.errors_long is not None:
+        rates += f", and on {percent(length.errors_long)} of longer ones"
     return [*blocks, Text(f"{words}: of {count(length.n, 'labelled output')}, {rates}.", tone)]

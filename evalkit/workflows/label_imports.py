@@ -64,6 +64,9 @@ def read_rows(source: Any, metric: str | None, columns: Mapping[str, str] | None
         if role not in roles.values():
             raise InputError(f"{table.label} has no column {role!r}. {_cure(table, role)}")
     rows = [{role: row[name] for name, role in roles.items() if name in row} for row in table.rows]
+    named = {as_label(row.get("metric")) for row in rows} - {None}
+    if not metric and len(named) == 1:  # a row that was added to a sheet is then named for what else it lacks
+        metric = named.pop()
     is_sure = "label" in (columns or {}) or len(roles) == len(table.names())
     return Sheet(table, rows, metric, [name for name, role in roles.items() if role == "label" and not is_sure])
 

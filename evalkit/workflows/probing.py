@@ -65,16 +65,21 @@ class Probed:
     paired: bool  # the order is that of two runs' answers, not of criteria and passages
 
 
-def _stability(outputs: Outputs, before: list[Row], after: list[Row]) -> Stability | None:
+def _stability(n: int, changed: list[str], asked: int) -> Stability:
+    return Stability(n, 1 - len(changed) / n if n else None, wilson(n - len(changed), n), changed, unscored=asked - n)
+
+
+def _compared(outputs: Outputs, before: list[Row], after: list[Row]) -> Stability:
     rows = zip(outputs, before, after, strict=True)
     both = [(case.id, a, b) for (case, _), a, b in rows if a.get("value") is not None and b.get("value") is not None]
-    moved = [row for row in both if row[1][key := "value" if row[1]["passed"] is None else "passed"] != row[2][key]]
-    n, verdicts = len(both), [b["passed"] for _, _, b in moved]
-    if not outputs:
-        return None
-    same, shift = (n - len(moved)) / n if n else None, average([b["value"] - a["value"] for _, a, b in both])
-    ways = verdicts.count(True), verdicts.count(False)
-    return Stability(n, same, wilson(n - len(moved), n), [row[0] for row in moved], *ways, shift, len(outputs) - n)
+    moved = [(case_id, b["passed"]) for case_id, a, b in both if _outcome(a) != _outcome(b)]
+    found, verdicts = _stability(len(both), [case_id for case_id, _ in moved], len(outputs)), [v for _, v in moved]
+    shift = average([b["value"] - a["value"] for _, a, b in both])
+    return replace(found, to_pass=verdicts.count(True), to_fail=verdicts.count(False), shift=shift)
+
+
+def _outcome(score: Row) -> float | bool:
+    return score["value"] if score["passed"] is None else score["passed"]
 
 
 def _reversed_passages(case: Case, row: Row) -> tuple[Case, Row]:
@@ -99,8 +104,7 @@ def _swapped_answers(bench: Bench, judge: Callee, metric: Metric, other: Results
     given = judge.spec.parts["rebuild"].keywords
     duels = judge_pairs(bench.store, other, few, given["model"], given["criteria"], bench.options).duels
     n, flipped = sum(duel.flipped is not None for duel in duels), [duel.case_id for duel in duels if duel.flipped]
-    same = (n - len(flipped)) / n if n else None
-    return Stability(n, same, wilson(n - len(flipped), n), flipped, unscored=len(duels) - n)
+    return _stability(n, flipped, len(duels))
 
 
 def _length(check: Check) -> Length | None:
@@ -142,7 +146,7 @@ def probe_judge(bench: Bench, judge: Callee | None, n: int, against: Results | N
         options = replace(bench.options, cache=False) if again else bench.options
         asked = [others[i] for i in places]
         _, scores = grade_outputs(bench.store, asked, grader, bench.metric.name, options)
-        return _stability(asked, [first[i] for i in places], scores)
+        return _compared(asked, [first[i] for i in places], scores) if asked else None
 
     order: Stability | None = None
     if against:

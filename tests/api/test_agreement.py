@@ -111,7 +111,7 @@ def test_one_class_is_never_trusted():
 def test_a_high_agreement_that_is_not_trusted_says_why():
     found = ek.agreement(*raters_of([[0, 2], [3, 35]]))
     assert "88% of 40" in found.sentence and "agree on 88%, and it passed 2 of the 2 labelled fail" in found.sentence
-    assert "it failed 20 of the 40 labelled pass" in ek.agreement(*raters_of([[38, 2], [20, 20]])).sentence
+    assert "it failed 30 of the 40 labelled pass" in ek.agreement(*raters_of([[38, 2], [30, 10]])).sentence
 
 
 def test_spellings_are_read_alike_and_missing_labels_are_counted():

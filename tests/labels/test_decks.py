@@ -8,7 +8,7 @@ from hypothesis import given, strategies as st
 import evalkit as ek
 from evalkit.errors import InputError
 from evalkit.store.folder import open_store
-from evalkit.store.labels import read_labels
+from evalkit.store.labels import label_log, read_labels
 from evalkit.views.widgets.content import compared, laid_out
 from tests.support.decks import card, ids, page, press
 from tests.support.sets import numbered
@@ -45,7 +45,7 @@ def test_a_sample_asks_again_about_what_another_queue_or_run_labelled(judged):
     later = ek.label(rerun := judged(), "correctness")
     assert not page(later)["done"]
     press(later, ids(later).index(first[0]), "fail")
-    assert read_labels(run.store)[0].random_in == [run.id, rerun.id]
+    assert [x.run_id for x in label_log(run.store) if x.drawn == "random"] == [run.id, rerun.id]
     assert page(sample)["done"] == [(0, "fail")]
 
 

@@ -184,7 +184,7 @@ def test_keys_on_another_scale_give_the_right_calibration(lab, judged):
         keys(page, "2" if int(on_screen(page)[1:]) < 12 else "x")
     assert {x.label for x in saved(lab, "gil").values()} == {"20", "100"}
     found = ek.calibrate("scaled", store=lab.store)
-    assert found.confusion.to_numpy().tolist() == [[28, 2], [0, 10]]
+    assert found.confusion.to_numpy().tolist() == [[28, 0], [2, 10]]
     assert (found.corrected.value, found.bias) == pytest.approx((28 / 40, 2 * 4 / 40))
 
 

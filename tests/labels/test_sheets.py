@@ -114,6 +114,13 @@ def test_a_sheet_never_binds_to_another_answer(judged, tmp_path):
         ek.add_labels(judged(wrong=(), store=tmp_path / "other"), sheet.assign(label="fail"))
 
 
+def test_a_total_under_a_sheet_is_named(judged):
+    sheet = pd.read_csv(ek.export_labels(judged(), "out.csv", metric="correctness", n=2)).assign(label=1)
+    pd.concat([sheet, pd.DataFrame([{"id": "Total", "label": 2}])]).to_csv("back.csv", index=False)
+    with pytest.raises(InputError, match="line 4: the id 'Total' matches no case"):
+        ek.add_labels(None, "back.csv")
+
+
 def test_a_workbook_carries_its_scale_and_is_not_overwritten(judged):
     path = ek.export_labels(judged(), "out.xlsx", metric="clarity", n=3, scale=(1, 5), rubric="Is it clear?")
     book = openpyxl.load_workbook(path)

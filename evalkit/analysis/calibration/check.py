@@ -59,7 +59,8 @@ class Check:
 
     @cached_property
     def _here(self) -> np.ndarray:
-        return np.array([item.key in self.sample.here for item in self.items], dtype=bool)
+        results, here = self.sample.results, self.sample.here
+        return np.array([item.source is results or item.key in here for item in self.items], dtype=bool)
 
     @cached_property
     def _by_score(self) -> np.ndarray:
@@ -203,13 +204,15 @@ class Check:
         if not verdicts:
             return None
         ids, census = (info.id, info.outputs_id), self.sample.census
-        if census is here:  # an answer that several trials gave weighs as much as they do
-            weights = _floats(len(here.get(item.key, ())) / info.repeats for item in self.items)
-        elif census:
-            weights = _floats(item.key in census for item in self.items)
-        else:
+        if not census:
             drawn = (any(x["drawn"] == "random" and x["run_id"] in ids for x in item.labels) for item in self.items)
             weights = _floats(drawn) * self._here
+        elif info.repeats == 1:
+            weights = self._here.astype(float)
+        elif census is here:  # an answer that several trials gave weighs as much as they do
+            weights = _floats(len(here.get(item.key, ())) / info.repeats for item in self.items)
+        else:
+            weights = _floats(item.key in census for item in self.items)
         if weights[self.unclear].any():  # the rest would be no random sample
             return None
         weights *= self.usable
@@ -219,7 +222,9 @@ class Check:
         for verdict in (1, 0):
             stratum = weights * (self.pairs.judge == verdict)
             groups.append((float((stratum * np.nan_to_num(self.pairs.people, nan=0.5)).sum()), float(stratum.sum())))
-        own, cases = sum(verdicts) / len(verdicts), len({key[0] for key, rows in here.items() if grades[rows[0]]}) or 1
+        own, cases = sum(verdicts) / len(verdicts), len(verdicts)
+        if info.repeats > 1:
+            cases = len({key[0] for key, rows in here.items() if grades[rows[0]]}) or 1
         value, low, high = corrected_rate((own * cases, cases), *groups)
         guessed = "passes" if own > 0 and not groups[0][1] else "fails" if own < 1 and not groups[1][1] else None
         return Corrected(value, low, high, own, n, len(verdicts), guessed)

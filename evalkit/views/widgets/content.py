@@ -10,6 +10,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
+from itertools import pairwise
 from typing import Any
 
 import orjson
@@ -61,11 +62,9 @@ def _text(text: str, marks: Sequence[Span] = (), name: str | None = None) -> lis
         if region := text[start:end].strip("\n"):
             start = text.index(region, start)
             end = start + len(region)
-            inside = (
-                min(max(edge, start), end) for mark in marks if mark[1] > start and mark[0] < end for edge in mark
-            )
-            edges = [start, *inside, end]
-            parts = [text[a:b] for a, b in zip(edges, edges[1:], strict=False)]
+            inside = [mark for mark in marks if mark[1] > start and mark[0] < end]
+            edges = [start, *(min(max(edge, start), end) for mark in inside for edge in mark), end]
+            parts = [text[a:b] for a, b in pairwise(edges)]
             blocks.append({"kind": kind, "name": name and "" if blocks else name, "parts": parts})
     return blocks
 
@@ -92,9 +91,8 @@ def _said(message: dict[str, Any]) -> str:
 def _fields(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
     if isinstance(value, dict) and value:
         for key, item in value.items():
-            yield from _fields(
-                item, f"{path}.{key}".removeprefix(".") if key.isidentifier() else f"{path}[{_json(key)}]"
-            )
+            step = f".{key}" if key.isidentifier() else f"[{_json(key)}]"
+            yield from _fields(item, (path + step).removeprefix("."))
     elif isinstance(value, list) and value:
         for index, item in enumerate(value):
             yield from _fields(item, f"{path}[{index}]")
@@ -130,7 +128,7 @@ def compared(left: str | None, right: str | None) -> tuple[list[Piece], list[Pie
         old, new = (dict(_fields(value)) for value in values)
         if len(paths := old | new) <= MOST_FIELDS:
             rows = [_field(path, old.get(path), new.get(path)) for path in paths]
-            return [row[0] for row in rows], [row[1] for row in rows], "the same fields" * (old == new)
+            return [row[0] for row in rows], [row[1] for row in rows], "the same fields" if old == new else ""
     left, right = _cut(left), _cut(right)
     if (marks := _marks(left, right)) is None:
         return laid_out(left), laid_out(right), "rewritten, so no words are marked"
@@ -142,6 +140,7 @@ def _field(path: str, *values: str | None) -> list[Piece]:
     marks = _marks(left, right) if left[0] == right[0] == '"' and " " in left else None
     blocks = []
     for side, text in enumerate((left, right)):
-        spans = marks[side] if marks and any(marks) else [(0, len(text))] * (left != right)
+        whole = [(0, len(text))] if left != right else []
+        spans = marks[side] if marks and any(marks) else whole
         blocks.append(_text(text, spans, path)[0] | {"kind": "field"})
     return blocks
