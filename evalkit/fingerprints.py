@@ -10,9 +10,10 @@ import inspect
 import linecache
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from evalkit.errors import InputError, suggest
@@ -20,88 +21,165 @@ from evalkit.records import digest, spec_of
 from evalkit.redaction import SECRET_NAME, redact_error
 
 _MUTATORS = {"append", "extend", "add", "update", "pop", "remove", "discard", "clear", "insert", "setdefault"}
+_MAKERS = ("__init__", "__post_init__")
 _OPAQUE = "<object>"
+_DEEPEST = 6
 
 
 def function_fingerprint(function: Callable[..., Any], *, containers: bool = True) -> str:
     """A hash of a function's code, the settings that it reads and the helpers beside it.
 
     Comments, layout, the Python version, keys and state that the function itself changes do not count.
-    Without `containers`, a list, set or dict counts only if its name is in capitals: the rest is taken for state.
+    Without `containers`, a list, set or dict in a variable counts only if its name is in capitals: the rest is state.
     """
-    return digest(_describe(function, containers, set()))
+    return digest(_Describer(containers).callable(function))
 
 
-def _describe(value: Any, containers: bool, seen: set[int]) -> Any:
-    if spec := spec_of(value):
-        return [spec.kind, spec.config]
-    if id(value) in seen:
-        return _OPAQUE
-    seen.add(id(value))
-    if isinstance(value, functools.partial):
-        bound = {**{str(i): a for i, a in enumerate(value.args)}, **value.keywords}
-        return [_describe(value.func, containers, seen), _settings(bound, None, containers, seen)]
-    value = inspect.unwrap(value)
-    if isinstance(value, FunctionType):
-        return _describe_function(value, containers, seen)
-    owner = getattr(value, "__self__", value)
-    method = value.__func__ if inspect.ismethod(value) else type(value).__call__
-    if not isinstance(method, FunctionType):
-        return getattr(value, "__qualname__", type(value).__qualname__)
-    methods = [m for name, m in vars(type(owner)).items() if isinstance(m, FunctionType) and name != "__init__"]
-    changing = {name for m in methods if (tree := _tree(m.__code__)) for name in _changed_names(tree)}
-    fields = {k: v for k, v in getattr(owner, "__dict__", {}).items() if k not in changing and k[0] != "_"}
-    return [_describe_function(method, containers, seen), _settings(fields, None, containers, seen)]
+def current(config: Any) -> Any:
+    """A `Spec`'s config as it is now. A function in it stands for a value that may change, and is called."""
+    if isinstance(config, Mapping):
+        return {key: current(value) for key, value in config.items()}
+    if isinstance(config, list):
+        return list(map(current, config))
+    return config() if inspect.isroutine(config) or isinstance(config, functools.partial) else config
 
 
-def _describe_function(function: FunctionType, containers: bool, seen: set[int]) -> Any:
-    code, tree = function.__code__, _tree(function.__code__)
-    names = {n.id for n in ast.walk(tree) if isinstance(n, ast.Name)} if tree else set(code.co_names)
-    reads = {name: function.__globals__[name] for name in names - set(code.co_varnames) if name in function.__globals__}
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            reads[name] = cell.cell_contents
-        except ValueError:  # not assigned yet
-            continue
-    reads |= {p.name: p.default for p in inspect.signature(function).parameters.values() if p.default is not p.empty}
-    for name in _changed_names(tree) if tree else ():
-        reads.pop(name, None)
-    if tree is None:
-        shape = _bytecode(code)
-    else:
-        shape = _shape(tree.body if isinstance(tree, ast.Lambda) else tree.body[bool(ast.get_docstring(tree)) :])
-    return [shape, code.co_varnames[: code.co_argcount], _settings(reads, function, containers, seen)]
+class _Describer:
+    """Turns a function into plain data. It goes past `__getattr__`, so that no lazy object of the user's is woken."""
+
+    def __init__(self, containers: bool) -> None:
+        self._containers = containers
+        self._seen: set[tuple[int, int]] = set()
+
+    def callable(self, value: Any) -> Any:
+        if spec := spec_of(value):
+            return [spec.kind, current(spec.config)]
+        identity = (id(getattr(value, "__self__", None)), id(getattr(value, "__func__", value)))
+        if identity in self._seen:
+            return _OPAQUE
+        self._seen.add(identity)
+        if isinstance(value, functools.partial):
+            bound = {str(place): argument for place, argument in enumerate(value.args)} | value.keywords
+            return [self.callable(value.func), self._settings(bound)]
+        if not inspect.ismethod(value) and isinstance(value := inspect.unwrap(value), FunctionType):
+            return self._function(value)
+        owner = getattr(value, "__self__", value)
+        method = inspect.unwrap(value.__func__ if inspect.ismethod(value) else type(value).__call__)
+        if not isinstance(method, FunctionType):
+            return getattr(value, "__qualname__", type(value).__qualname__)
+        return [self._function(method), self._settings(_fields(owner))]
+
+    def _function(self, function: FunctionType) -> Any:
+        code, tree = function.__code__, _tree(function.__code__)
+        names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} if tree else set(code.co_names)
+        scope = function.__globals__
+        reads = {name: scope[name] for name in names - set(code.co_varnames) if name in scope}
+        reads = {name: v for name, v in reads.items() if not isinstance(v, FunctionType) or _is_beside(v, scope)}
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            with suppress(ValueError):  # not assigned yet
+                reads[name] = cell.cell_contents
+        parameters = inspect.signature(function).parameters.values()
+        reads |= {p.name: p.default for p in parameters if p.default is not p.empty}
+        attributes = _attributes_read(tree, reads) if tree else {}
+        reads = {name: value for name, value in reads.items() if self._is_setting(name, value)} | attributes
+        changed = _changed_names(tree) if tree else set()
+        reads = {name: value for name, value in reads.items() if name.rpartition(".")[2] not in changed}
+        if tree is None:
+            shape = _bytecode(code)
+        else:
+            shape = _shape(tree.body if isinstance(tree, ast.Lambda) else tree.body[bool(ast.get_docstring(tree)) :])
+        return [shape, code.co_varnames[: code.co_argcount], self._settings(reads)]
+
+    def _is_setting(self, name: str, value: Any) -> bool:
+        return self._containers or name.isupper() or not issubclass(type(value), list | set | dict)
+
+    def _settings(self, values: dict[str, Any]) -> dict[str, Any]:
+        found = {}
+        for name, value in sorted(values.items()):
+            is_code = type(value) in (FunctionType, MethodType, functools.partial)
+            if not _is_secret(name, value):
+                found[name] = self.callable(value) if is_code else _plain(value)
+        return {name: value for name, value in found.items() if value not in (_OPAQUE, None)}
 
 
-def _settings(values: dict[str, Any], reader: FunctionType | None, containers: bool, seen: set[int]) -> Any:
+def _is_beside(function: FunctionType, scope: dict[str, Any]) -> bool:
+    return function.__globals__ is scope or spec_of(function) is not None
+
+
+def _is_secret(name: object, value: Any) -> bool:
+    """A renewed key makes no other function."""
+    name = str(name).rpartition(".")[2]
+    return type(value) is str and bool(SECRET_NAME.search(name) or name.lower() == "authorization")
+
+
+def _is_users(module: str) -> bool:
+    file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__") or ""
+    installed = module.partition(".")[0] in (*sys.stdlib_module_names, "evalkit") or "-packages" in file
+    return module == "__main__" or not installed
+
+
+def _fields(owner: Any) -> dict[str, Any]:
+    """An object's attributes, less those that its methods change. Of a library's object, only plain public ones."""
+    kind = type(owner)
+    try:
+        fields = dict(object.__getattribute__(owner, "__dict__"))
+    except AttributeError:
+        fields = {name: getattr(owner, name, None) for name in getattr(kind, "__dataclass_fields__", ())}
+    classes = [base for base in kind.__mro__ if _is_users(base.__module__)]
+    if not classes and kind is not SimpleNamespace:
+        fields = {name: v for name, v in fields.items() if name[0] != "_" and type(v) in (str, int, float, bool)}
+    for name, member in (item for base in classes or [kind] for item in vars(base).items()):
+        method = member.fget if isinstance(member, property) else member
+        if isinstance(member, functools.cached_property):
+            fields.pop(name, None)
+        elif isinstance(method, FunctionType) and name not in _MAKERS and (tree := _tree(method.__code__)):
+            changed = _changed_names(tree)
+            fields = {field: value for field, value in fields.items() if field not in changed}
+    return fields
+
+
+def _attributes_read(tree: ast.AST, variables: dict[str, Any]) -> dict[str, Any]:
+    """What `settings.prompt` and `bot.ask` stand for, where `settings` and `bot` are the user's own."""
     found = {}
-    for name, value in sorted(values.items()):
-        if SECRET_NAME.search(name) and isinstance(value, str):
-            continue  # a renewed key makes no other function
-        if spec_of(value) or isinstance(value, FunctionType | functools.partial):
-            own = reader is None or name in reader.__code__.co_freevars or spec_of(value)
-            if own or getattr(value, "__globals__", None) is getattr(reader, "__globals__", None):
-                found[name] = _describe(value, containers, seen)
-        elif containers or name.isupper() or not isinstance(value, list | set | dict):
-            found[name] = _plain(value)
-    return {name: value for name, value in found.items() if value not in (_OPAQUE, None)}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id in variables:
+            owner, name = variables[node.value.id], f"{node.value.id}.{node.attr}"
+            member = inspect.getattr_static(owner, node.attr, None)
+            if type(owner) is ModuleType:
+                if _is_users(owner.__name__) and (node.attr.isupper() or type(member) is str):
+                    found[name] = member
+            elif type(member) is FunctionType and not isinstance(owner, type):
+                if _is_users(member.__module__) and inspect.getattr_static(type(owner), node.attr, None) is member:
+                    found[name] = MethodType(member, owner)
+            elif node.attr in (fields := _fields(owner)):
+                found[name] = fields[node.attr]
+    return found
 
 
 def _plain(value: Any, depth: int = 0) -> Any:
-    if value is None or isinstance(value, str | int | float):
+    kind = type(value)
+    if value is None or issubclass(kind, str | int | float):
         return value
-    if isinstance(value, re.Pattern):
+    if kind is re.Pattern:
         return [str(value.pattern), value.flags]
-    if depth < 6 and isinstance(value, dict):
-        return {str(key): _plain(item, depth + 1) for key, item in value.items()}
-    if depth < 6 and isinstance(value, list | tuple | set | frozenset):
-        items = [_plain(item, depth + 1) for item in value]
-        return items if isinstance(value, list | tuple) else sorted(items, key=str)
-    identity = inspect.getattr_static(value, "identity", None)  # a model says what it is
-    return _plain(value.identity, depth + 1) if identity is not None and depth < 6 else _OPAQUE
+    if depth >= _DEEPEST:
+        return _OPAQUE
+    if issubclass(kind, dict):
+        return {str(key): _plain(item, depth + 1) for key, item in value.items() if not _is_secret(key, item)}
+    if issubclass(kind, list | tuple):
+        return [_plain(item, depth + 1) for item in value]
+    if issubclass(kind, set | frozenset):
+        return sorted((_plain(item, depth + 1) for item in value), key=str)
+    if kind.__module__ == "evalkit.llm.models":  # a model says what it is
+        return current(value.identity)
+    # Only records: another object may well be a client or a cache, whose insides change as it works.
+    is_record = kind is SimpleNamespace or hasattr(kind, "__dataclass_fields__") or hasattr(kind, "model_fields")
+    if is_record and depth < 2 and (kind is SimpleNamespace or _is_users(kind.__module__)):
+        return _plain(_fields(value), depth + 1)
+    return _OPAQUE
 
 
-@functools.lru_cache(maxsize=16)
+@functools.lru_cache(maxsize=64)
 def _definitions(source: str) -> list[ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda]:
     try:
         nodes = ast.walk(ast.parse(source))

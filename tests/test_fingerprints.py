@@ -1,4 +1,5 @@
 import functools
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -76,3 +77,47 @@ def test_a_function_that_cannot_be_found_is_named(text, message):
     Path("bad.py").write_text("1 / 0")
     with pytest.raises(InputError, match=message):
         import_function(text)
+
+
+class Settings:
+    pass
+
+
+@dataclass
+class Limits:
+    words: int = 5
+
+
+class Agent:
+    def __init__(self):
+        self.options, self._limits, self.history = {"prompt": "short", "api_key": "a"}, Limits(), []
+
+    def remember(self, question):
+        self.history.append(question)
+
+    def ask(self, question):
+        self.remember(question)
+        return self.options["prompt"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "is_same"),
+    [
+        ("agent.options['prompt'] = 'long'", False),
+        ("agent._limits.words = 9", False),
+        ("settings.model = 'large'", False),
+        ("agent.options['api_key'] = 'b'", True),
+        ("settings.unread = 1", True),
+        ("target('question')", True),
+    ],
+)
+def test_the_settings_of_objects_count_and_their_state_does_not(edit, is_same):
+    agent, settings = Agent(), Settings()
+    settings.model = "small"
+
+    def target(question):
+        return agent.ask(question) + settings.model
+
+    before = function_fingerprint(target, containers=False)
+    exec(edit)
+    assert (function_fingerprint(target, containers=False) == before) is is_same

@@ -12,6 +12,7 @@ from evalkit.analysis.tallies import Tally, average, tally
 from evalkit.records import Metric
 from evalkit.stats.intervals import TOLERANCE, holm, mcnemar, mean_interval
 from evalkit.store.results import Results
+from evalkit.store.tables import pick
 
 PASS_RATE = "pass rate"
 RELIABLE = 0.8  # a case counts as passing in the baseline when this share of its trials passed
@@ -74,7 +75,8 @@ class Diff:
         self.baseline, self.candidate, self.regraded = baseline, candidate, regraded
         self.rulers = rulers(baseline, candidate)
         alike = set(self.rulers.alike)
-        self.before, self.after = tally(baseline, alike), tally(candidate, alike)
+        unmarked = _verdicts_by_chance(baseline, candidate) | _verdicts_by_chance(candidate, baseline)
+        self.before, self.after = tally(baseline, alike, unmarked), tally(candidate, alike, unmarked)
         unlike = {*self.rulers.edited, *self.rulers.other_input}
         self.pairs = {
             case_id: _pair(self.before[case_id], case)
@@ -113,7 +115,8 @@ class Diff:
         return found
 
     def _deltas(self, pairs: list[Pair]) -> dict[str, Delta]:
-        known = self.baseline.info.metrics | self.candidate.info.metrics
+        old, new = self.baseline.info.metrics, self.candidate.info.metrics
+        known = old | {name: m for name, m in new.items() if not m.binary or name not in old}
         metrics = [Metric(PASS_RATE, binary=True), *(known[name] for name in self.rulers.alike)]
         return {metric.name: _delta(metric, (pair.values(metric.name) for pair in pairs)) for metric in metrics}
 
@@ -121,6 +124,17 @@ class Diff:
     def ungraded(self) -> list[str]:
         """Cases that the baseline could grade and the candidate could not, outages aside."""
         return [i for i, pair in self.pairs.items() if not pair.after.outage and _lost(pair, bool(self.regraded))]
+
+
+def _verdicts_by_chance(one: Results, other: Results) -> set[str]:
+    """Metrics that hold only 0 and 1 in one run, while the other shows them to be numbers with no pass mark."""
+    theirs = other.info.metrics
+    found = {name for name, m in one.info.metrics.items() if m.binary and name in theirs and not theirs[name].binary}
+    if found:
+        rows = list(pick(other.scores, "metric", "passed", "status"))
+        found &= {metric for metric, _, status in rows if status == "ok"}
+        found -= {metric for metric, passed, _ in rows if passed is not None}
+    return found
 
 
 def _pair(before: Tally, after: Tally) -> Pair:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+import re
+import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from evalkit.store.tables import pick
 
 FEW_CASES = 30
 NO_CATEGORY = "(none)"
+_PARTICULARS = re.compile(r"""'[^']*'|"[^"]*"|\b[0-9a-fx]*\d{4}\w*""")  # quoted values and ids: one fault, many texts
 
 
 @dataclass
@@ -84,7 +86,7 @@ class Call(NamedTuple):
 
 @dataclass
 class Failure:
-    """One error message, however many cases gave it."""
+    """One kind of error, however many cases gave it, in the words of the first."""
 
     where: str
     message: str
@@ -147,7 +149,11 @@ def split(results: Results, tallies: dict[str, Tally], by: str = "category") -> 
     for case_id, case in tallies.items():
         name = case.category if by == "category" else as_text(results.cases[case_id].metadata.get(by))
         groups.setdefault(name or NO_CATEGORY, []).append(case)
-    return dict(sorted(groups.items()))
+    return {name: groups[name] for name in sorted(groups, key=alphabetical)}
+
+
+def alphabetical(name: str) -> str:
+    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name.casefold()))
 
 
 def usage(results: Results) -> Usage:
@@ -158,7 +164,7 @@ def usage(results: Results) -> Usage:
     return Usage(
         target_cost_usd=sum(costs) if costs else None,
         target_unpriced=sum(call.cost_usd is None and call.model is not None for call in calls),
-        judge_cost_usd=sum(judge_costs) if judge_costs else None,
+        judge_cost_usd=sum(judge_costs) if any(row[1] is not None and not row[3] for row in judged) else None,
         judge_unpriced=len(judged) - len(judge_costs),
         saved_usd=sum(row[2] or 0 for row in judged),
         judge_replays=sum(bool(row[3]) for row in judged),
@@ -198,8 +204,10 @@ def failures(results: Results) -> list[Failure]:
         rows = pick(results.scores, "case_id", "trial", "grader", "status", "reason")
         calls = {row[:3]: row[4] for row in rows if row[3] == "error"}
         found += [(grader, reason or "It failed.", case_id) for (case_id, _, grader), reason in calls.items()]
-    examples = {(where, message): case_id for where, message, case_id in reversed(found)}
-    return [Failure(*key, count, examples[key]) for key, count in Counter(row[:2] for row in found).most_common()]
+    kinds: dict[tuple[str, str], Failure] = {}
+    for where, message, case_id in found:
+        kinds.setdefault((where, _PARTICULARS.sub("", message)), Failure(where, message, 0, case_id)).count += 1
+    return sorted(kinds.values(), key=lambda failure: -failure.count)
 
 
 def scoreboard(results: Results, by: str = "category") -> Scoreboard:
@@ -219,7 +227,16 @@ def _notes(results: Results, overall: Group, groups: list[Group]) -> list[str]:
     elif info.graders_chosen:
         notes.append(f"Graders chosen from what the cases carry: {', '.join(info.graders)}.")
     if info.metrics and not rate.n and not any(mean.errors or not mean.n for mean in overall.means.values()):
-        notes.append("No metric has a pass mark, so no case has a verdict. Return a bool, or set pass_at.")
+        marked = 'Give one as scores={"NAME": {"scale": (1, 5), "pass_at": 4}}, or --score NAME:1:5:4.'
+        notes.append(
+            "No metric has a pass mark, so no case has a verdict. "
+            + (marked if info.ingested else "Return a bool, or use grader(function, pass_at=).")
+        )
+    for name, mean in overall.means.items():
+        if mean.skipped and not mean.n:
+            skips = pick(results.scores, "metric", "status", "reason")
+            why = next(reason for metric, status, reason in skips if (metric, status) == (name, "skipped"))
+            notes.append(f"{name} skipped every case" + (f": {why.rstrip('.')}." if why else "."))
     if overall.cases < FEW_CASES:
         notes.append(
             f"Fewer than {FEW_CASES} cases make a weak signal: one case moves the rate by {1 / overall.cases:.0%}."

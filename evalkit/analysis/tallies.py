@@ -39,8 +39,8 @@ def average(values: Collection[float]) -> float | None:
     return sum(values) / len(values) if values else None
 
 
-def tally(results: Results, metrics: Collection[str] | None = None) -> dict[str, Tally]:
-    """Every case of the run, in the set's order. Given `metrics`, verdicts rest on those alone."""
+def tally(results: Results, metrics: Collection[str] | None = None, unmarked: Collection[str] = ()) -> dict[str, Tally]:
+    """Every case of the run, in the set's order. Given `metrics`, only those count. The `unmarked` give no verdict."""
     cases = pick(results.case_table, "case_id", "category", "safety")
     tallies = {case_id: Tally(category, safety) for case_id, category, safety in cases}
     names = list(results.info.metrics)
@@ -50,7 +50,7 @@ def tally(results: Results, metrics: Collection[str] | None = None) -> dict[str,
         # Every output has one score for each metric, in the header's order.
         for name, (status, passed, value) in zip(names, scores, strict=False):
             if metrics is None or name in metrics:
-                marks.append((status, passed))
+                marks.append((status, None if name in unmarked else passed))
                 if status == "ok":
                     case.values.setdefault(name, []).append(value)
                 elif status == "error":

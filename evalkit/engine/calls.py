@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import re
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Executor
@@ -115,4 +116,13 @@ def explain(error: BaseException) -> str:
     own = [(file, line) for file, line in frames if not file.startswith(package) and "/lib/python" not in file]
     where = f" ({Path(own[-1][0]).name}, line {own[-1][1]})" if own and "ipykernel_" not in own[-1][0] else ""
     where = where.replace("<dynamic-code>, ", "")  # a copy that was sent to a worker has lost its file's name
-    return f"{type(error).__name__}: {error}"[:2000].removesuffix(": ") + where
+    return f"{type(error).__name__}: {error}"[:2000].removesuffix(": ") + where + _cure(error)
+
+
+def _cure(error: BaseException) -> str:
+    """For failures that come of how evalkit calls a function, and not of the case."""
+    if "same thread" in str(error):
+        return " Calls run on several threads: concurrency=1 keeps them on yours."
+    if re.search("different (event )?loop|Event loop is closed", str(error)):
+        return " The client belongs to another event loop: use it with `run` alone or with `await arun` alone."
+    return ""

@@ -144,7 +144,8 @@ class RunLoop:
         else:
             outcome = await caller(fields, meter)
             error = outcome.error
-            result = outcome.value if error is None else Score.error(explain(error))
+            cure = " To fail a case, return False: an exception gives no verdict." * isinstance(error, AssertionError)
+            result = outcome.value if error is None else Score.error(explain(error) + cure)
         records: list[list[Any]] = []
         rows = []
         optional = {m.name: m for m in grader.spec.parts.get("safety", ())}  # scored for safety cases alone
@@ -186,8 +187,8 @@ class RunLoop:
 
 
 def _is_number(score: Score, grader: Callee) -> bool:
-    """A plain function that returned False for one case may return 0.7 for the next."""
-    return not grader.spec.metrics and score.status == "ok" and not isinstance(score.value, bool)
+    """A plain function that returned 0 for one case may return 0.7 for the next."""
+    return not grader.spec.metrics and score.status == "ok" and score.value not in (0, 1)
 
 
 def _grader_fields(case: Case, output: Output) -> dict[str, Any]:

@@ -29,6 +29,10 @@ def as_score(result: Any) -> Score:
 
 def by_metric(result: Any, name: str, declared: tuple[Metric, ...]) -> dict[str | None, Score]:
     """Scores by their metrics' names. Under `None`, a failure or a skip that stands for all of a grader's metrics."""
+    if isinstance(result, Mapping) and "score" in result and isinstance(result.get("reason"), str):
+        result = Score(
+            result["score"], result.get("passed", result.get("pass")), result["reason"]
+        )  # as a judge replies
     if isinstance(result, Mapping):
         return {str(key): as_score(value) for key, value in result.items()}
     score = as_score(result)
@@ -36,8 +40,8 @@ def by_metric(result: Any, name: str, declared: tuple[Metric, ...]) -> dict[str 
 
 
 def discovered(name: str, score: Score, source: Any) -> Metric:
-    """The metric of a plain function, which shows only in what it returns."""
-    binary = isinstance(score.value, bool)
+    """The metric of a plain function, which shows only in what it returns. Only 0s and 1s make a verdict."""
+    binary = score.value in (0, 1)
     return Metric(name, source, scale=(0, 1) if binary else None, binary=binary)
 
 
@@ -53,7 +57,10 @@ def score_row(name: str | None, score: Score, metric: Metric | None, case: Case)
     if score.details is not None:
         row["details"] = json_text(score.details)
     if score.status == "ok" and metric:
-        return row | {"value": value, "passed": _passed(score, value, metric, case)}
+        row |= {"value": value, "passed": _passed(score, value, metric, case)}
+        if row["passed"] is None and metric.binary:
+            # It stands only if the metric turns out to have no other values, which the ledger checks at the end.
+            row |= {"passed": bool(value) != metric.lower_is_better, "presumed": True}
     return row
 
 

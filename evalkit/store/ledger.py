@@ -122,6 +122,7 @@ def _complete(rows: list[Row] | None, metrics: list[Metric], failure: str | None
     given = {row["metric"]: row for row in rows}
     rest = given.get(None) or {"status": "skipped", "reason": "The grader gave no such score for this case."}
     for metric in metrics:
-        yield given.get(metric.name, rest) | {"metric": metric.name, "source": metric.source, "grader": metric.grader}
+        row = given.get(metric.name, rest) | {"metric": metric.name, "source": metric.source, "grader": metric.grader}
+        yield row | {"passed": None} if row.get("presumed") and not metric.binary else row
         if "cost_usd" in rest:  # one call, so its cost stands on one row
             rest = {name: rest.get(name) for name in ("status", "reason", "details")}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from evalkit.analysis.differences import PASS_RATE, Delta, Diff
 from evalkit.analysis.findings import count, some
 from evalkit.analysis.tallies import detail
-from evalkit.views.blocks import Banner, Block, Cell, Heading, Table, Text, clip, number, percent
+from evalkit.views.blocks import Banner, Block, Cell, Heading, Table, Text, clip, number, percent, rest_in
 from evalkit.views.scoreboards import MOST_GROUPS, origin
 
 
@@ -13,20 +13,23 @@ def comparison_blocks(diff: Diff, most: int = 10) -> list[Block]:
     old, new = diff.baseline.info, diff.candidate.info
     blocks: list[Block] = [
         Heading(f"{old.name} → {new.name}"),
-        Text(f"Baseline: {old.name} · {origin(old)}", "muted"),
-        Text(f"Candidate: {new.name} · {origin(new)}", "muted"),
+        Text(f"Baseline: {old.name} · {origin(old)}", "muted", in_report=""),
+        Text(f"Candidate: {new.name} · {origin(new)}", "muted", in_report=""),
         headline(diff),
-        *(Text(sentence, "warn") for sentence in ruler_sentences(diff)),
+        *_ruler_changes(diff),
     ]
     if deltas := [delta for delta in diff.metrics.values() if delta.n]:
         rows = [[delta.metric, f"{delta.n:,}", *_delta_cells(delta), _reading(delta)] for delta in deltas]
         blocks.append(Table(["metric", "cases", "baseline", "candidate", "change", "on similar cases"], rows))
         blocks += _categories(diff, deltas[0].metric)
     blocks += _broken(diff, most)
-    for what, ids in (("Fixed", diff.fixed), ("New in the set", diff.added), ("Gone from the set", diff.removed)):
+    if diff.fixed:
+        blocks.append(Text(f"Fixed ({len(diff.fixed):,}): {some(diff.fixed, 2 * most)}", "good", in_report=""))
+    for what, ids in (("New in the set", diff.added), ("Gone from the set", diff.removed)):
         if ids:
-            blocks.append(Text(f"{what} ({len(ids):,}): {some(ids, 2 * most)}", "good" if ids is diff.fixed else None))
-    return blocks + [Text(line, "muted") for line in dict.fromkeys([what_changed(diff), *old.notices, *new.notices])]
+            blocks.append(Text(f"{what} ({len(ids):,}): {some(ids, 2 * most)}"))
+    blocks.append(_what_changed(diff))
+    return blocks + [Text(notice, "muted") for notice in dict.fromkeys([*old.notices, *new.notices])]
 
 
 def headline(diff: Diff) -> Banner:
@@ -40,28 +43,31 @@ def headline(diff: Diff) -> Banner:
     return Banner(text, tone, f"the pass rate {total} on {count(rate.n, 'shared case')}")
 
 
-def ruler_sentences(diff: Diff) -> list[str]:
+def _ruler_changes(diff: Diff) -> list[Text]:
     sentences = []
     for rulers, outcome in (
         (diff.regraded, "The baseline's stored outputs were graded again, so both runs are measured alike."),
-        (diff.rulers, "What different rulers measured is left out of this comparison."),
+        (diff.rulers, "What was not graded alike is left out of this comparison."),
     ):
         if rulers and rulers.differ:
             parts = {"graded differently": rulers.changed, "new": rulers.new, "no longer graded": rulers.dropped}
             parts |= {"another reference": rulers.edited}
             listed = "; ".join(f"{what}: {some(names)}" for what, names in parts.items() if names)
-            sentences.append(f"The ruler changed ({listed}). {outcome}")
+            changed = f"changed ({listed}). {outcome}"
+            sentences.append(Text(f"The ruler {changed}", "warn", in_report=f"The grading {changed}"))
     return sentences
 
 
-def what_changed(diff: Diff) -> str:
+def _what_changed(diff: Diff) -> Text:
     old, new = diff.baseline.info, diff.candidate.info
     answers = sum(pair.before.hashes[:1] != pair.after.hashes[:1] for pair in diff.pairs.values())
     text = f"The application changed {answers:,} of {count(len(diff.pairs), 'answer')}."
     text = text if answers else "The application gave the same answers."
     if old.models != new.models and old.models and new.models:
         text += f" The model that answered went from {some(old.models)} to {some(new.models)}."
-    return text + " The ruler is the same." * (not diff.regraded and not diff.rulers.differ)
+    if diff.regraded or diff.rulers.differ:
+        return Text(text, "muted")
+    return Text(f"{text} The ruler is the same.", "muted", in_report=f"{text} The grading is the same.")
 
 
 def _delta_cells(delta: Delta) -> list[Cell]:
@@ -103,11 +109,13 @@ def _categories(diff: Diff, metric: str) -> list[Block]:
         ]
         for c in worst_first[:MOST_GROUPS]
     ]
-    more = f"These are the {MOST_GROUPS} worst of {len(worst_first):,}; .categories has all." * (
-        len(rows) < len(worst_first)
-    )
     columns = ["category", "cases", "baseline", "candidate", "change", "broke", "fixed"]
-    return [Table(columns, rows, f"By category: {metric}", more=more)]
+    table = Table(columns, rows, f"By category: {metric}")
+    if len(rows) < len(worst_first):
+        table = rest_in(
+            table, f"These are the {MOST_GROUPS} worst of {len(worst_first):,}; {{}} has all.", ".categories"
+        )
+    return [table]
 
 
 def _broken(diff: Diff, most: int) -> list[Block]:

@@ -18,6 +18,7 @@ from evalkit.views.blocks import (
     dollars,
     number,
     percent,
+    rest_in,
     seconds,
     when,
 )
@@ -48,10 +49,14 @@ def scoreboard_blocks(results: Results, board: Scoreboard, most_failed: int = 5)
         rows = [
             [f.where, f"{f.count:,}", Cell(clip(f.message, 400), tone="bad"), f.example] for f in board.failures[:5]
         ]
-        more = f"{len(board.failures) - 5:,} other errors are in .outputs and .scores." * (len(board.failures) > 5)
-        blocks.append(Table(["in", "times", "error", "first case"], rows, "Errors", ["error"], more=more))
+        errors = Table(["in", "times", "error", "first case"], rows, "Errors", ["error"])
+        if len(board.failures) > 5:
+            errors = rest_in(errors, f"{len(board.failures) - 5:,} other errors are in {{}}.", ".outputs and .scores")
+        blocks.append(errors)
     blocks += _failed(results, board, most_failed)
-    return blocks + [Text(line, "muted") for line in (_usage(board.usage), *board.notes) if line]
+    if used := usage_text(board.usage):
+        blocks.append(Text(used, "muted", in_report=""))  # a report has a section for it
+    return blocks + [Text(note, "muted") for note in board.notes if note]
 
 
 def _headline(info: RunInfo, overall: Group) -> Banner:
@@ -68,13 +73,13 @@ def _figures(info: RunInfo, board: Scoreboard) -> Table:
     groups, more = board.groups, ""
     if len(groups) > MOST_GROUPS:
         groups = sorted(groups, key=lambda group: 2 if group.rate.value is None else group.rate.value)[:MOST_GROUPS]
-        more = f"These are the {MOST_GROUPS} lowest of {len(board.groups):,}. Run.summary() has them all."
+        more = f"These are the {MOST_GROUPS} lowest of {len(board.groups):,}; {{}} has them all."
     rows = [
         [clip(group.name, 60), *_rate_cells(group), *(_mean_cell(mean, group.cases) for mean in group.means.values())]
         for group in (*groups, board.overall)
     ]
     columns = [board.by, "passed", "pass rate", *map(_metric_title, info.metrics.values())]
-    return Table(columns, rows, total=bool(groups), more=more)
+    return rest_in(Table(columns, rows, total=bool(groups)), more, "Run.summary()")
 
 
 def _metric_title(metric: Metric) -> str:
@@ -121,7 +126,7 @@ def _cost(who: str, amount: float | None, unpriced: int) -> str:
     return f"{who} {dollars(amount)} and {count(unpriced, 'call')} of unknown price" if amount else f"{who} unknown"
 
 
-def _usage(used: Usage) -> str:
+def usage_text(used: Usage) -> str:
     costs = [
         _cost("target", used.target_cost_usd, used.target_unpriced),
         _cost("judge", used.judge_cost_usd, used.judge_unpriced),

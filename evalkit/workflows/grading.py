@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import UTC, date, datetime, time
+from datetime import UTC, datetime
 from typing import Any
 
 from evalkit.datasets import Recording
@@ -21,6 +21,8 @@ from evalkit.store.results import Results, new_id, now
 from evalkit.store.tables import CASES, case_row, failure_row, output_row, to_table
 from evalkit.workflows.running import Job, Options, new_job, pick_graders
 
+REGRADED = "This run grades the outputs of run"
+
 
 def ingest_job(
     store: Store, recording: Recording, graders: Any, options: Options, *, at: Any, judge_model: Any, **header: Any
@@ -32,7 +34,9 @@ def ingest_job(
     for metric in recording.metrics:
         if any(metric.name in (grader.name, *(m.name for m in grader.spec.metrics)) for grader in chosen):
             raise InputError(f"{metric.name!r} is both a score column and a grader. Give the grader another name=.")
-        ruler = digest(["recorded", metric.name, metric.scale, metric.pass_at, metric.lower_is_better])
+        # A column that holds only 0 and 1 in one run may hold fractions in the next, and is the same ruler.
+        marks = (None, None) if metric.binary else (metric.scale, metric.pass_at)
+        ruler = digest(["recorded", metric.name, *marks, metric.lower_is_better])
         recorded[metric.name] = replace(metric, grader=metric.name, fingerprint=ruler)
     remember_environment()
     cases, ledger = {case.id: case for case in dataset}, Ledger(recorded.values())
@@ -46,7 +50,7 @@ def ingest_job(
             ledger.add(["scores", row.case_id, row.trial, name, scores])
     header |= {
         "target": {"kind": "ingest", "name": dataset.path.name if dataset.path else "recorded outputs"},
-        "started_at": as_time(at or recording.at),
+        "started_at": as_time(recording.at if at is None else at),
         "repeats": 1 + max(row.trial for row in recording.rows),
         "graders": {name: m.fingerprint for name, m in recorded.items()} | {g.name: g.fingerprint for g in chosen},
     }
@@ -62,11 +66,10 @@ def as_time(value: Any) -> datetime | None:
     if value is None:
         return None
     try:
-        moment = value if isinstance(value, date) else datetime.fromisoformat(value)
+        moment = datetime.fromisoformat(str(value))
     except (TypeError, ValueError):
         raise InputError(f"{value!r} is not a time. Write it as 2026-03-14 or 2026-03-14T09:30.") from None
-    moment = moment if isinstance(moment, datetime) else datetime.combine(moment, time())
-    return datetime.fromtimestamp((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp(), UTC)
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def regrade_job(
@@ -77,8 +80,13 @@ def regrade_job(
     new_metrics = {name for grader in graders for name in (grader.name, *(m.name for m in grader.spec.metrics))}
     replaced = {metric.grader for metric in old.metrics.values() if metric.name in new_metrics} | new_metrics
     kept = {name: ruler for name, ruler in old.graders.items() if keep and name not in replaced}
+    dropped = [name for name in old.graders if name not in kept and name not in replaced]
+    told = f"{REGRADED} {old.outputs_id} again."
+    if dropped:
+        told += f" It leaves out the scores of {', '.join(dropped)}; keep=True would keep them."
     info = replace(
         old,
+        notices=[*(notice for notice in old.notices if not notice.startswith(REGRADED)), told],
         id=new_id(),
         name=name or old.name,
         origin_id=old.outputs_id,

@@ -15,6 +15,7 @@ from evalkit.engine.callees import Callee, as_graders, as_target
 from evalkit.engine.driving import INTERRUPTED, adrive, drive
 from evalkit.engine.loop import Plan, RunLoop
 from evalkit.errors import InputError, StoreError, suggest
+from evalkit.fingerprints import current
 from evalkit.graders import by_name, choose
 from evalkit.llm.scope import Settings
 from evalkit.records import digest
@@ -200,7 +201,7 @@ def run_job(
     repeats = max(repeats or 1, earlier.info.repeats if earlier else 1)
     trials = [(case, trial) for trial in range(repeats) for case in dataset]
     described: dict[str, Any] = {"kind": callee.spec.kind, "name": callee.name, "fingerprint": callee.fingerprint}
-    described |= {"config": callee.spec.config, "files": list(callee.spec.files)}
+    described |= {"config": current(callee.spec.config), "files": list(callee.spec.files)}
     plan = options.plan(store, trials, callee, chosen)
     header |= {"name": callee.name if name is None else name, "target": described, "repeats": repeats}
     job = new_job(store, dataset, plan, options, graders_chosen=graders is None, **header)
