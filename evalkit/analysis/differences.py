@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from evalkit.analysis.rulers import Rulers, rulers
-from evalkit.analysis.scoreboard import NO_CATEGORY
+from evalkit.analysis.scoreboard import NO_CATEGORY, alphabetical
 from evalkit.analysis.tallies import Tally, average, tally
 from evalkit.records import Metric
 from evalkit.stats.intervals import TOLERANCE, holm, mcnemar, mean_interval
@@ -29,7 +29,11 @@ class Pair:
     move: str
 
     def values(self, metric: str) -> tuple[float | None, float | None]:
-        return (self.was, self.now) if metric == PASS_RATE else (self.before.mean(metric), self.after.mean(metric))
+        return (
+            (self.was, self.now)
+            if metric == PASS_RATE
+            else (self.before.means.get(metric), self.after.means.get(metric))
+        )
 
 
 @dataclass
@@ -107,7 +111,7 @@ class Diff:
         for pair in self.pairs.values():
             groups.setdefault(pair.after.category or NO_CATEGORY, []).append(pair)
         found = []
-        for name, pairs in sorted(groups.items()):
+        for name, pairs in sorted(groups.items(), key=lambda group: alphabetical(group[0])):
             broke, fixed = (sum(pair.move == move for pair in pairs) for move in ("broke", "fixed"))
             found.append(CategoryDelta(name, len(pairs), broke, fixed, mcnemar(broke, fixed), self._deltas(pairs)))
         for category, adjusted in zip(found, holm([category.p for category in found]), strict=True):
@@ -152,7 +156,7 @@ def _pair(before: Tally, after: Tally) -> Pair:
 
 
 def _means(case: Tally) -> dict[str, float]:
-    return {metric: round(sum(values) / len(values), 9) for metric, values in case.values.items()}
+    return {metric: round(mean, 9) for metric, mean in case.means.items()}
 
 
 def _lost(pair: Pair, regraded: bool) -> bool:

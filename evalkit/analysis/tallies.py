@@ -19,6 +19,7 @@ class Tally:
     failures: list[str | None] = field(default_factory=list)  # how the target failed
     hashes: list[str | None] = field(default_factory=list)
     values: dict[str, list[float]] = field(default_factory=dict)  # by metric, from the trials that were scored
+    means: dict[str, float] = field(default_factory=dict)
     errors: tuple[str, ...] = ()  # metrics whose grader failed
 
     @property
@@ -32,7 +33,7 @@ class Tally:
         return any(failure in PROVIDER_FAILURES for failure in self.failures)
 
     def mean(self, metric: str) -> float | None:
-        return average(self.values.get(metric, ()))
+        return self.means.get(metric)
 
 
 def average(values: Collection[float]) -> float | None:
@@ -41,6 +42,14 @@ def average(values: Collection[float]) -> float | None:
 
 def tally(results: Results, metrics: Collection[str] | None = None, unmarked: Collection[str] = ()) -> dict[str, Tally]:
     """Every case of the run, in the set's order. Given `metrics`, only those count. The `unmarked` give no verdict."""
+    counted = frozenset(name for name in results.info.metrics if metrics is None or name in metrics)
+    key = ("tally", counted, frozenset(unmarked))
+    if key not in results.derived:  # the scoreboard, the gate and a report each ask for it
+        results.derived[key] = _tally(results, counted, unmarked)
+    return results.derived[key]
+
+
+def _tally(results: Results, metrics: Collection[str], unmarked: Collection[str]) -> dict[str, Tally]:
     cases = pick(results.case_table, "case_id", "category", "safety")
     tallies = {case_id: Tally(category, safety) for case_id, category, safety in cases}
     names = list(results.info.metrics)
@@ -49,7 +58,7 @@ def tally(results: Results, metrics: Collection[str] | None = None, unmarked: Co
         case, marks = tallies[case_id], []
         # Every output has one score for each metric, in the header's order.
         for name, (status, passed, value) in zip(names, scores, strict=False):
-            if metrics is None or name in metrics:
+            if name in metrics:
                 marks.append((status, None if name in unmarked else passed))
                 if status == "ok":
                     case.values.setdefault(name, []).append(value)
@@ -58,6 +67,8 @@ def tally(results: Results, metrics: Collection[str] | None = None, unmarked: Co
         case.verdicts.append(trial_passed(failure, case.safety, marks))
         case.failures.append(failure)
         case.hashes.append(output_hash)
+    for case in tallies.values():
+        case.means = {name: sum(values) / len(values) for name, values in case.values.items()}
     return tallies
 
 

@@ -49,6 +49,7 @@ def demo(
                 *support[0]._blocks(),
                 Heading("2. Its next version has the same total. Is it as good?"),
                 *bots._blocks(),
+                Text(f"No: {len(bots.broke)} answers that were right are now wrong, and the gate blocks it.", "bad"),
                 Heading("3. An issue-triage command, before and after an edit to its prompt"),
                 *agents._blocks(),
                 *agents.gate()._blocks(),

@@ -46,6 +46,8 @@ class Callee:
 
 
 def _copy(value: Any) -> Any:
+    if value is None or isinstance(value, str):
+        return value
     if isinstance(value, dict):
         return {key: _copy(item) for key, item in value.items()}
     if isinstance(value, Case):

@@ -53,7 +53,8 @@ def score_row(name: str | None, score: Score, metric: Metric | None, case: Case)
         elif metric.scale and not metric.scale[0] <= value <= metric.scale[1]:
             score = Score.error(f"{value:g} is outside the scale, {metric.scale[0]:g} to {metric.scale[1]:g}.")
     mask = redact_error if score.status == "error" else redact
-    row = {"metric": name, "status": score.status, "reason": None if score.reason is None else mask(str(score.reason))}
+    reason = None if score.reason is None else mask(str(score.reason))
+    row: Row = {"metric": name, "status": score.status, "reason": reason}
     if score.details is not None:
         row["details"] = json_text(score.details)
     if score.status == "ok" and metric:

@@ -41,6 +41,8 @@ def check_suffix(path: Path) -> None:
 
 def export(results: Results, path: Path) -> None:
     check_suffix(path)
+    if (source := results.info.dataset_path) and path.resolve() == Path(source).resolve():
+        raise InputError(f"{path} is the file that this run read. Export to another name, so as not to lose it.")
     if results.info.pruned:
         raise pruned_away(results.info.id)
     suffix = path.suffix.lower()

@@ -106,6 +106,11 @@ class Results:
     retired: dict[str, str] = field(default_factory=dict)
 
     @cached_property
+    def derived(self) -> dict[Any, Any]:
+        """Room for figures that were worked out from these tables, which never change."""
+        return {}
+
+    @cached_property
     def cases(self) -> dict[str, Case]:
         cases = (Case(**orjson.loads(text)) for text in self.case_table.column("case").to_pylist())
         return {case.id: case for case in cases}

@@ -67,18 +67,24 @@ def _what_changed(diff: Diff) -> Text:
         text += f" The model that answered went from {some(old.models)} to {some(new.models)}."
     if diff.regraded or diff.rulers.differ:
         return Text(text, "muted")
-    return Text(f"{text} The ruler is the same.", "muted", in_report=f"{text} The grading is the same.")
+    if not answers and (diff.broke or diff.fixed):
+        return Text(f"{text} Its scores differ all the same, so a grader varies, or reads something else too.", "warn")
+    return Text(
+        f"{text} The ruler (cases and graders) is the same.", "muted", in_report=f"{text} The grading is the same."
+    )
 
 
 def _delta_cells(delta: Delta) -> list[Cell]:
     if delta.change is None:
         return [Cell("–")] * 3
 
+    digits = 2 if max(abs(delta.low or 0), abs(delta.high or 0), abs(delta.change)) >= 0.01 else 12
+
     def side(mean: float | None) -> Cell:
         return Cell(percent(mean), f"({round((mean or 0) * delta.n, 1):,.10g})") if delta.binary else Cell(number(mean))
 
     def change(value: float | None) -> str:
-        return f"{round((value or 0) * 100, 1) + 0.0:+.1f}" if delta.binary else number(value, "+")
+        return f"{round((value or 0) * 100, 1) + 0.0:+.1f}" if delta.binary else number(round(value or 0, digits), "+")
 
     tone = None if abs(delta.drop) < 1e-9 else "bad" if delta.drop > 0 else "good"
     interval = f"[{change(delta.low)}, {change(delta.high)}]" if delta.low != delta.high else ""

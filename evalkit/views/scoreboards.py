@@ -51,7 +51,9 @@ def scoreboard_blocks(results: Results, board: Scoreboard, most_failed: int = 5)
         ]
         errors = Table(["in", "times", "error", "first case"], rows, "Errors", ["error"])
         if len(board.failures) > 5:
-            errors = rest_in(errors, f"{len(board.failures) - 5:,} other errors are in {{}}.", ".outputs and .scores")
+            errors = rest_in(
+                errors, f"Errors of {count(len(board.failures) - 5, 'other kind')} are in {{}}.", ".outputs and .scores"
+            )
         blocks.append(errors)
     blocks += _failed(results, board, most_failed)
     if used := usage_text(board.usage):
@@ -123,7 +125,8 @@ def _failed(results: Results, board: Scoreboard, most: int) -> list[Block]:
 def _cost(who: str, amount: float | None, unpriced: int) -> str:
     if not unpriced:
         return "" if amount is None else f"{who} {dollars(amount)}"
-    return f"{who} {dollars(amount)} and {count(unpriced, 'call')} of unknown price" if amount else f"{who} unknown"
+    unknown = f"{count(unpriced, 'call')} of unknown price"
+    return f"{who} {dollars(amount)} and {unknown}" if amount else f"{who} {unknown}"
 
 
 def usage_text(used: Usage) -> str:

@@ -1,3 +1,6 @@
+from datetime import UTC, date, datetime
+
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
@@ -217,3 +220,57 @@ def test_latency_cost_and_cache_hits_have_a_trend_by_category():
     ek.ingest(rows, name="v1")
     figures = ek.history(category="y").frame.iloc[0]
     assert (figures.p95_latency_s, figures.cost_per_query, figures.cache_hit_rate) == (3, 3, 1)
+
+
+@pytest.mark.parametrize("kind", [int, float])
+def test_a_grader_of_zeros_and_ones_gives_verdicts(kind):
+    graders = [lambda output, expected: kind(output == expected)]
+    diff = ek.compare(run_failing(numbered(10), ["c2"], graders), run_failing(numbered(10), ["c1"], graders))
+    assert (diff.candidate.pass_rate, diff.broke, diff.gate().status) == (0.9, ["c1"], "regression")
+
+
+def test_a_number_that_is_sometimes_0_or_1_gives_no_verdict():
+    assert ek.run(["a", "ab", "abcd"], lambda question: question[1:], [lambda output: len(output)]).pass_rate is None
+
+
+@pytest.mark.parametrize("recorded", [False, True])
+@pytest.mark.parametrize(("last", "status"), [(0.1, "regression"), (0.99, "pass")])
+def test_a_metric_that_was_all_ones_by_chance_is_the_same_ruler(recorded, last, status):
+    def made(values):
+        rows = [{"id": f"c{i}", "input": "q", "output": str(value), "f1": value} for i, value in enumerate(values)]
+        how = {"scores": ["f1"]} if recorded else {"graders": [lambda output: float(output)]}
+        return ek.ingest(rows, name="night", **how)
+
+    assert ek.compare(made([1.0, 1.0, 1.0]), made([1.0, 1.0, last])).gate().status == status
+
+
+def test_the_scoreboard_explains_skips_asserts_and_dropped_scores():
+    def strict(output):
+        assert output == "q0"
+        return {"score": 1, "reason": "as a judge would say it"}
+
+    run = ek.run(numbered(2), echo, [ek.contains(), strict])
+    assert run.scores.query("metric == 'strict'").reason.iloc[0] == "as a judge would say it"
+    assert "contains skipped every case: the case has no expected_terms" in repr(run)
+    assert "return False" in run.to_dict()["failures"][0]["message"]
+    assert "leaves out the scores of contains, strict" in repr(run.grade([same]))
+
+
+def test_one_fault_with_many_texts_is_counted_once():
+    assert [f["count"] for f in ek.run(numbered(9), lambda question: {}[question], [same]).to_dict()["failures"]] == [9]
+
+
+@pytest.mark.parametrize(
+    "at",
+    [
+        "2026-03-14",
+        date(2026, 3, 14),
+        pd.Timestamp("2026-03-14"),
+        np.datetime64("2026-03-14T00:00:00.000000000"),
+        "2026-03-14T01:00+01:00",
+    ],
+)
+def test_a_time_may_be_given_in_any_usual_way(at):
+    assert ek.ingest([{"input": "q", "output": "a"}], name="v", at=at).started_at == datetime(2026, 3, 14, tzinfo=UTC)
+    with pytest.raises(ek.EvalkitError, match="not a time"):
+        ek.ingest([{"input": "q", "output": "a"}], name="v", at=pd.NaT)

@@ -144,3 +144,10 @@ def test_a_run_exports_to_azures_data_format_and_comes_back():
     row = json.loads(run.export("data.jsonl").read_text())
     assert row == {"id": "c0", "query": "q0", "response": "yes", "context": "a\n\nb", "ground_truth": "q0"}
     assert ek.ingest("data.jsonl", name="back", graders=[same]).outputs.output.tolist() == ["yes"]
+
+
+def test_an_export_never_replaces_the_golden_set():
+    Path("cases.csv").write_text("input\nhello\n")
+    with pytest.raises(ek.EvalkitError, match="another name"):
+        ek.run("cases.csv", echo, []).export("cases.csv")
+    assert Path("cases.csv").read_text() == "input\nhello\n"
