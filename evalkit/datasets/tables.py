@@ -126,7 +126,7 @@ def _parse_lines(text: str, path: Path) -> Table:
         try:
             row = parse(line)
         except (ValueError, RecursionError):
-            line = line.strip().removeprefix("\ufeff")
+            line = line.strip()
             if not line or line.startswith(("//", "#")):
                 continue
             row = parse_json(line.removesuffix(","), path, number)
