@@ -74,6 +74,12 @@ def _rubric(run: Run, metric: str, scheme: Scheme) -> str | None:
     return known.rubric
 
 
+def _scheme(run: Run, metric: str, scale: Sequence[float] | None, classes: Sequence[str] | None) -> Scheme:
+    """From 0 to 1 is offered in tenths, which a metric that only passes and fails does not have."""
+    scheme, known = Scheme.of(scale, classes), run.info.metrics.get(metric)
+    return Scheme() if known and known.binary and scheme.scale == (0, 1) else scheme
+
+
 def _queue(run: Run, metric: str, queue: Any, n: int | None) -> tuple[str, list[Answer]]:
     check_metric(run.store, run.results, metric)
     remember_examples(run.store, run.results, metric)
@@ -113,8 +119,9 @@ def label(
     """
     from evalkit.views.widgets.labeller import Labeller
 
-    found, scheme = get(run, store=store), Scheme.of(scale, classes)
+    found = get(run, store=store)
     drawn, chosen = _queue(found, metric, queue, n)
+    scheme = _scheme(found, metric, scale, classes)
     setup = {"annotator": annotator, "golden": golden_set(found, cases), "scheme": scheme, "blind": blind}
     rubric = rubric or _rubric(found, metric, scheme)
     return Labeller(found.store, found.results, metric, drawn, chosen, rubric=rubric, **setup)
@@ -133,8 +140,9 @@ def export_labels(
     store: StoreLike = None,
 ) -> Path:
     """Write a blind .xlsx or .csv sheet of outputs for someone to label. The arguments are those of `label`."""
-    found, scheme, path = get(run, store=store), Scheme.of(scale, classes), Path(path).expanduser()
+    found, path = get(run, store=store), Path(path).expanduser()
     drawn, chosen = _queue(found, metric, queue, n)
+    scheme = _scheme(found, metric, scale, classes)
     write_sheet(path, found.results, chosen, metric, scheme, drawn, rubric or _rubric(found, metric, scheme))
     return path
 

@@ -223,3 +223,8 @@ def test_the_set_on_offer_for_a_failure_is_not_the_one_that_holds_it(judged, tmp
     path = widget._start["setup"]["cases"]
     widget._answer({"type": "golden", "key": ["c1", 0], "expected": "right", "source": "", "path": path})
     assert [case.expected for case in ek.load(offered)] == ["right"]
+
+
+def test_zero_or_one_on_a_metric_of_passes_and_fails_is_a_verdict(judged):
+    widget = ek.label(judged().grade([ek.exact()]), "exact", scale=(0, 1))
+    assert widget._start["setup"]["choices"] == ["pass", "fail"]

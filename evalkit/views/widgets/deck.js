@@ -51,7 +51,9 @@ function render({ model, el }) {
   const answer = h("textarea", { ariaLabel: "The right answer", placeholder: "The right answer", rows: 3, dir: "auto" });
   const source = field("source", "Source, such as a ticket (by default this run and case)");
   const file = field("file", "The golden set's file", { value: setup.cases ?? "" });
-  const golden = h(".golden", { hidden: true }, answer,
+  const golden = h(".golden", { hidden: true },
+    setup.from_file && h("span.faint", {}, "This adds the case to another set. To correct it in its own set, edit that file."),
+    answer,
     h(".row", {}, source, file, button("Add case", "Enter", addGolden), button("Cancel", "Esc", closeGolden)));
 
   const picks = choices.map(([choice, key, text]) =>
@@ -256,7 +258,6 @@ function render({ model, el }) {
     if (!current()) return;
     if (golden.hidden) [answer.value, source.value] = [current().expected ?? "", ""];
     golden.hidden = false;
-    if (setup.from_file) say("This adds the case to another set. To correct it in the set that it came from, edit that file.");
     answer.focus();
     answer.select();
   }
