@@ -2,6 +2,7 @@ import pkgutil
 import re
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -33,3 +34,16 @@ def test_the_reference_lists_every_public_name_and_command():
     names = [*ek.__all__, *commands, *(name for group in commands.values() for name in getattr(group, "commands", ()))]
     code = " ".join(re.findall(r"`([^`\n]+)`", (Path(__file__).parents[1] / "docs/reference.md").read_text()))
     assert set(names) - set(re.findall(r"\w+", code)) == set()
+
+
+def test_the_wheel_works_outside_the_checkout(tmp_path, monkeypatch):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=Path(__file__).parents[1], check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall("site")
+        assert "evalkit/py.typed" in wheel.namelist() and not any("__pycache__" in name for name in wheel.namelist())
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    script = "import evalkit as ek; ek.init('starter', source='./vendor/evalkit'); print(ek.__file__)"
+    assert str(tmp_path) in subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert list(Path("starter/notebooks").glob("01-*.ipynb"))
+    assert "12 cases regressed" in subprocess.check_output([sys.executable, "-m", "evalkit", "demo"], text=True)

@@ -48,6 +48,13 @@ def to_table(rows: Iterable[Row], kinds: Columns) -> pa.Table:
     return pa.concat_tables(parts)
 
 
+def with_columns(table: pa.Table, kinds: Columns, **values: list[Any]) -> pa.Table:
+    """The table with other values in these columns."""
+    for name, column in values.items():
+        table = table.set_column(table.column_names.index(name), name, _array(column, kinds[name]))
+    return table
+
+
 def _array(values: list[Any], kind: str) -> pa.Array:
     """Built from its buffers, since `pa.array` imports pandas, which would double a short command's time."""
     import numpy as np

@@ -10,7 +10,7 @@ from datetime import timedelta
 from evalkit.records import to_json
 from evalkit.store.folder import Entry, Store
 from evalkit.store.results import Results, RunInfo, now
-from evalkit.store.tables import CASES, OUTPUTS, PRUNED, SCORES, to_table
+from evalkit.store.tables import CASES, OUTPUTS, PRUNED, SCORES, pick, with_columns
 from evalkit.workflows import baselines
 
 
@@ -63,16 +63,13 @@ def _without_text(results: Results) -> Results:
     was = results.info
     notices = [*was.notices, f"This run was pruned on {now():%Y-%m-%d}: its scores remain, but not its text."]
     info = replace(was, pruned=True, revision=was.revision + 1, notices=notices, finished_at=was.finished_at or now())
-    cases = (
-        row
-        | {"case": to_json(replace(results.cases[row["case_id"]], input=PRUNED, expected=None, context=None)).decode()}
-        for row in results.case_table.to_pylist()
+    cases = [replace(case, input=PRUNED, expected=None, context=None) for case in results.cases.values()]
+    answers = [output_hash and PRUNED for output_hash in results.outputs["output_hash"].to_pylist()]
+    gone = dict.fromkeys(("expected", "context", "retrieved", "tool_calls", "output_is_json"), [None] * len(answers))
+    reasons = [None if status == "ok" else reason for status, reason in pick(results.scores, "status", "reason")]
+    return Results(
+        info,
+        with_columns(results.case_table, CASES, case=[to_json(case).decode() for case in cases]),
+        with_columns(results.outputs, OUTPUTS, input=[PRUNED] * len(answers), output=answers, **gone),
+        with_columns(results.scores, SCORES, reason=reasons, details=[None] * len(reasons)),
     )
-    gone = dict.fromkeys(("expected", "context", "retrieved", "tool_calls", "output_is_json")) | {"input": PRUNED}
-    outputs = (row | gone | {"output": row["output_hash"] and PRUNED} for row in results.outputs.to_pylist())
-    scores = (
-        row | {"details": None, "reason": None if row["status"] == "ok" else row["reason"]}
-        for row in results.scores.to_pylist()
-    )
-    case_table = to_table(cases, CASES).replace_schema_metadata(results.case_table.schema.metadata)
-    return Results(info, case_table, to_table(outputs, OUTPUTS), to_table(scores, SCORES))

@@ -9,7 +9,7 @@ from functools import cache
 
 from evalkit.analysis.differences import Diff
 from evalkit.analysis.scoreboard import NO_CATEGORY
-from evalkit.analysis.tallies import Detail, Tally, detail, tally
+from evalkit.analysis.tallies import Detail, detail, tally
 from evalkit.analysis.trends.seams import case_value
 from evalkit.stats.intervals import TOLERANCE
 from evalkit.store.folder import Store
@@ -60,14 +60,14 @@ def decline(store: Store, good: RunInfo, runs: list[RunInfo], metric: str, categ
     lost = {case_id: sign * (was - now) for case_id, (was, now) in values.items()}
 
     @cache
-    def cases_at(place: int) -> dict[str, Tally]:
-        return tally(store.read(runs[place]))
+    def cases_at(place: int) -> dict[str, float | None]:
+        return {case_id: case_value(case, metric) for case_id, case in tally(store.read(runs[place])).items()}
 
     def since(ids: list[str]) -> date:
         """Bisection reads a few runs out of many. Where cases came and went, it finds one of the turns."""
 
         def is_down(place: int) -> bool:
-            then = {i: case_value(case, metric) for i in ids if (case := cases_at(place).get(i))}
+            then = {i: cases_at(place).get(i) for i in ids}
             so_far = sum(sign * (values[i][0] - value) for i, value in then.items() if value is not None)
             return so_far >= min(lost[i] for i in ids if lost[i] > TOLERANCE) / 2
 
