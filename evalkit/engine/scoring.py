@@ -67,8 +67,10 @@ def score_row(name: str | None, score: Score, metric: Metric | None, case: Case)
 
 def _passed(score: Score, value: float, metric: Metric, case: Case) -> bool | None:
     slack = 1e-9  # 70% of a scale is seldom a round number in binary
-    if (own_mark := case.metadata.get(f"min_{metric.name}")) is not None:
-        return value >= float(own_mark) - slack
+    own_name = f"min_{metric.name}".lower()
+    for name, own_mark in case.metadata.items():
+        if own_mark is not None and name.lower() == own_name:
+            return value >= float(own_mark) - slack
     if score.passed is not None:
         return bool(score.passed)
     if metric.pass_at is not None:

@@ -264,7 +264,7 @@ def test_a_grader_is_skipped_where_the_case_lacks_what_it_asks_for():
 
 
 def test_a_cases_own_pass_mark_wins():
-    cases = [{"input": "a", "min_quality": 4}, {"input": "b", "min_quality": 3}, {"input": "c"}]
+    cases = [{"input": "a", "min_Quality": 4}, {"input": "b", "min_quality": 3}, {"input": "c"}]
     grader = ek.grader(lambda output: 3, name="quality", scale=(0, 5), pass_at=2)
     assert ek.run(cases, echo, [grader]).outputs.passed.tolist() == [False, True, True]
 
