@@ -58,6 +58,9 @@ class Limit:
         elif wanted:
             safe = self.value * timeout / 3 / max(mean, 0.001)  # even if the server answers one at a time
             grown = self.value + min(self._step, self.value)
+            no_queue = latencies[len(latencies) // 2] < 1.5 * latencies[len(latencies) // 8]
+            if no_queue and mean < 1.3 * self._unloaded and self._lowered_at == -math.inf:
+                grown = 4 * self.value  # nothing suggests a limit yet, so it may rise twice as fast
             self.value = max(self.value, min(grown, safe, HIGHEST_LIMIT))
             self._step = min(2 * self._step, HIGHEST_LIMIT)
 
