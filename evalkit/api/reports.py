@@ -27,7 +27,7 @@ from evalkit.views.blocks import Banner, Heading, Table, Text, percent
 from evalkit.views.calibrations import MOST_CLASSES, standing_blocks
 from evalkit.views.reports import content, formats, site
 from evalkit.views.reports.content import Document, for_readers
-from evalkit.views.scoreboards import _usage, scoreboard_blocks
+from evalkit.views.scoreboards import scoreboard_blocks, usage_text as _usage
 from evalkit.views.shown import Shown
 from evalkit.views.trends.tables import TONES
 from evalkit.workflows.baselines import approvals

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 
@@ -19,8 +19,11 @@ class Heading:
 
 @dataclass
 class Text:
+    """`in_report` is what a report says instead, whose reader has no notebook. If it is empty, the line is left out."""
+
     text: str
     tone: str | None = None
+    in_report: str | None = None
 
 
 @dataclass
@@ -44,7 +47,10 @@ class Cell:
 
 @dataclass
 class Table:
-    """`prose` names the columns that wrap. With `total`, the last row is set apart. `more` tells what was left out."""
+    """`prose` names the columns that wrap. With `total`, the last row is set apart.
+
+    `more` tells what was left out, and `more_in_report` tells it instead to someone who has no notebook.
+    """
 
     columns: list[str]
     rows: Sequence[Sequence[object]]  # each a `Cell`, or just text
@@ -52,12 +58,18 @@ class Table:
     prose: Sequence[str] = field(default_factory=list)
     total: bool = False
     more: str = ""
+    more_in_report: str | None = None
 
     def cells(self) -> list[list[Cell]]:
         return [[cell if isinstance(cell, Cell) else Cell(str(cell)) for cell in row] for row in self.rows]
 
 
 Block = Heading | Text | Banner | Table
+
+
+def rest_in(table: Table, sentence: str, place: str) -> Table:
+    """The table with a `sentence` on what it leaves out, whose {} is `place` in a notebook and a file in a report."""
+    return replace(table, more=sentence.format(place), more_in_report=sentence.format("the JSON report"))
 
 
 def clip(text: str | None, most: int = 160) -> str:

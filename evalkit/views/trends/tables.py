@@ -58,9 +58,8 @@ def history_blocks(timeline: Timeline, others: list[Series], metric: str | None,
         )
     if others:
         listed = some([f"{other.key} ({count(len(other.runs), 'run')})" for other in others], 6)
-        blocks.append(
-            Text(f"Other series: {listed}. Pick one by suite, profile, target, branch or scheduled.", "muted")
-        )
+        pick = "Pick one by suite, profile, target, branch or scheduled."
+        blocks.append(Text(f"Other series: {listed}. {pick}", "muted", in_report=""))
     return blocks
 
 
