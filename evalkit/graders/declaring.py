@@ -85,6 +85,7 @@ def grader(
         return one(await function(*arguments, **named))
 
     metric = Metric(str(name).strip("<>"), scale=scale, pass_at=pass_at, lower_is_better=lower_is_better)
-    config = {"function": function_fingerprint(function), "scale": scale, "pass_at": pass_at, "lower": lower_is_better}
+    fingerprint = functools.partial(function_fingerprint, function)  # taken at each run, as its settings may change
+    config = {"function": fingerprint, "scale": scale, "pass_at": pass_at, "lower": lower_is_better}
     wrapper = functools.wraps(function)(call_async if is_async(function) else call)
     return described(wrapper, metric.name, Spec("function", config, (metric,)))

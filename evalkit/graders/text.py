@@ -74,7 +74,8 @@ def contains(terms: Any = None, *, whole_words: bool = True, pass_at: float = 1,
         wanted = case.metadata.get("expected_terms") if terms is None else terms
         found, lacking = search(wanted, output, whole_words=whole_words)
         if not found and not lacking:
-            return Score.skipped("the case has no expected_terms")
+            cure = "; contains_expected looks for its expected answer" if case.expected is not None else ""
+            return Score.skipped(f"the case has no expected_terms{cure}")
         reason = _missing(lacking, output, ", ") if lacking else None
         return Score(len(found) / (len(found) + len(lacking)), reason=reason)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 import threading
@@ -91,5 +92,5 @@ def similarity(model: Any = None, *, pass_at: float | None = None, name: str | N
         )
     # All sentence-transformers models share one `encode`, so its code alone would not tell them apart.
     weights = getattr(getattr(getattr(embed, "__self__", None), "tokenizer", None), "name_or_path", None)
-    spec = Spec(kind, {**config, "model": weights or function_fingerprint(embed)}, metrics)
+    spec = Spec(kind, {**config, "model": weights or functools.partial(function_fingerprint, embed)}, metrics)
     return described(awaited if is_async(embed) else offline, name or kind, spec)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import orjson
@@ -44,10 +44,10 @@ class Model:
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        """All that decides its answers, as JSON and with no secret."""
+        """All that decides its answers, with no secret, as a `Spec`'s config holds it."""
         identity: dict[str, Any] = {"name": self.name, "params": orjson.loads(redact(as_text(dict(self.params))))}
         if self.function:
-            identity["function"] = function_fingerprint(self.function)
+            identity["function"] = partial(function_fingerprint, self.function)  # taken at each run
         elif self.base_url:
             identity["base_url"] = redact(public_url(self.base_url))
         return identity
@@ -55,7 +55,7 @@ class Model:
     def check(self) -> None:
         """Raise `InputError` if its key or address is missing."""
         if not self.function:
-            self._endpoint(Meter())
+            self._for_run(Meter())
 
     def __call__(self, messages: str | Messages) -> str:
         reply = background.wait(self.complete(messages))
@@ -96,16 +96,21 @@ class Model:
         """One vector for each text, from the provider."""
         return await embeddings.embed(texts, self._embed_batch, self._scope(current_meter()))
 
-    def _endpoint(self, meter: Meter) -> Endpoint:
-        # The environment is read once for each run: a notebook's user may set a key between two.
-        settings, endpoint = self._located
+    def _for_run(self, meter: Meter) -> Any:
+        """Its endpoint, or its function's fingerprint. A key or a setting may change between two runs of a notebook."""
+        settings, found = self._located
         if settings is not meter.settings:
-            endpoint = locate(self.name, self.base_url, self.api_key, self.api_version)
-            self._located[:] = meter.settings, endpoint
-        return endpoint
+            if self.function:
+                found = function_fingerprint(self.function)
+            else:
+                found = locate(self.name, self.base_url, self.api_key, self.api_version)
+            self._located[:] = meter.settings, found
+        return found
 
     def _scope(self, meter: Meter) -> Any:
-        return self.identity if self.function else (self._endpoint(meter).url, self.identity)
+        """What tells its cached answers from any other model's."""
+        found = self._for_run(meter)
+        return (self.name, found) if self.function else (found.url, self.identity)
 
     async def _ask(self, messages: Messages, schema: Mapping[str, Any] | None, meter: Meter) -> tuple[Reply, Charge]:
         defaults: dict[str, Any] = {"temperature": 0}
@@ -114,7 +119,7 @@ class Model:
             defaults["response_format"] = {"type": "json_schema", "json_schema": wanted}
         answer, used = await self._post("/chat/completions", {"messages": messages}, defaults, meter)
         used.add_to(meter)
-        return read_reply(answer, self._endpoint(meter).who), used
+        return read_reply(answer, self._for_run(meter).who), used
 
     async def _ask_function(self, messages: Messages, meter: Meter) -> tuple[Reply, Charge]:
         assert self.function
@@ -135,7 +140,7 @@ class Model:
         self, path: str, content: dict[str, Any], defaults: dict[str, Any], meter: Meter
     ) -> tuple[dict[str, Any], Charge]:
         """Send the user's parameters as given, and evalkit's `defaults` unless the server refuses them."""
-        endpoint = self._endpoint(meter)
+        endpoint: Endpoint = self._for_run(meter)
         known = _unsupported.setdefault((endpoint.url, endpoint.model), set())
         suspected: set[str] = set()
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import atexit
 import contextlib
+import functools
 import os
 import re
 import shlex
@@ -18,7 +19,7 @@ from evalkit.llm.retries import checked_timeout
 from evalkit.records import Spec, as_text, described, digest
 from evalkit.redaction import redact_error
 from evalkit.targets.limits import MAX_OUTPUT_BYTES, TOO_LARGE, without_secrets
-from evalkit.targets.templates import Source, read_prompt
+from evalkit.targets.templates import Source, check_unchanged, read_prompt
 
 TEMPORARY_FAILURE = 75  # EX_TEMPFAIL in sysexits.h
 STDERR_BYTES = 2000
@@ -56,15 +57,19 @@ def shell(
             raise TimeoutError(f"The command did not finish within {timeout:g} s.") from None
         return process.answer()
 
-    # An edited script is another target, so that a resumed run cannot mix two versions.
-    scripts = {name: Path(cwd or ".", name) for name in _SCRIPT.findall(line)}
+    def scripts() -> dict[str, str]:
+        """An edited script is another target, so that a resumed run cannot mix two versions."""
+        paths = {name: Path(cwd or ".", name) for name in _SCRIPT.findall(line)}
+        return {name: digest(path.read_text(errors="replace")) for name, path in paths.items() if path.is_file()}
+
     config = {
         "command": redact_error(line),
         "prompt": text,
         "env": without_secrets(dict(env or {})),
-        "scripts": {name: digest(path.read_text(errors="replace")) for name, path in scripts.items() if path.is_file()},
+        "scripts": scripts,
     }
-    return described(target, "shell", Spec("shell", config, files=files, parts={"timeout": timeout}))
+    check = functools.partial(check_unchanged, "shell", (text, files))
+    return described(target, "shell", Spec("shell", config, check=check, files=files, parts={"timeout": timeout}))
 
 
 class _Process(asyncio.SubprocessProtocol):
@@ -141,10 +146,8 @@ async def _run(line: str, data: bytes, **options: Any) -> _Process:
                 await process.closed.wait()
         return process
     finally:
-        if starting.done():
-            process.end()
-        else:
-            starting.add_done_callback(lambda _: process.end())
+        starting.add_done_callback(lambda _: process.end())
+        await asyncio.wait([starting])  # a call that is cancelled while it starts must not end before its command
 
 
 def _kill_running() -> None:

@@ -11,7 +11,7 @@ from evalkit.errors import CallError
 from evalkit.llm import Model, Reply, as_model
 from evalkit.llm.scope import current_meter
 from evalkit.records import Case, Output, Spec, as_text, described, is_conversation
-from evalkit.targets.templates import Source, Template, fields_of, read_prompt
+from evalkit.targets.templates import Source, Template, check_unchanged, fields_of, read_prompt
 
 _PLACEHOLDER = re.compile(r"\{\{-?\s*(\w+)|\{%-?\s*(?:if|for\s.*?\sin)\s+(\w+)")
 
@@ -47,9 +47,13 @@ def chat(
             earlier.insert(0, {"role": "system", "content": text})
         return await asked.complete([*earlier, last], read=_output, cache=current_meter().settings.cache_target)
 
+    def check() -> None:
+        asked.check()
+        check_unchanged("chat", (system_text, system_file), (prompt_text, prompt_file))
+
     config = {"model": asked.identity, "system": system_text, "prompt": prompt_text}
     files = system_file + prompt_file
-    spec = Spec("chat", config, mode="paced", check=asked.check, files=files, parts={"model": asked})
+    spec = Spec("chat", config, mode="paced", check=check, files=files, parts={"model": asked})
     return described(target, asked.name, spec)
 
 

@@ -37,6 +37,16 @@ def read_prompt(source: Source | None) -> tuple[str | None, tuple[str, ...]]:
         ) from None
 
 
+def check_unchanged(maker: str, *prompts: tuple[str | None, tuple[str, ...]]) -> None:
+    """Refuse a run once a prompt's file was edited: the old text and the new are both fair guesses at what is meant."""
+    for text, files in prompts:
+        if files and Path(files[0]).is_file() and read_prompt(Path(files[0]))[0] != text:
+            raise InputError(
+                f"The prompt file {files[0]} has changed since {maker}() read it. Call {maker}() again to use it as "
+                "it is now. To keep a version while you edit the file, pass its text."
+            )
+
+
 def fields_of(input: Any, case: Case | None) -> dict[str, Any]:
     """Every name that a template can use."""
     case = case or Case("", input)

@@ -2,7 +2,9 @@ import inspect
 
 import pytest
 
+import evalkit as ek
 from evalkit.errors import InputError
+from evalkit.fingerprints import function_fingerprint
 from evalkit.graders import by_name, choose, exact, grader, judge, numeric
 from evalkit.records import Case, spec_of
 from tests.support.grading import grade
@@ -91,4 +93,22 @@ def test_grader_declares_a_function_without_changing_it():
     assert inspect.signature(short) == inspect.signature(words) and spec_of(words) is None
     assert spec_of(short).metrics[0].lower_is_better
     assert grade(grader(lambda output: {"a": 1}, pass_at=2), "x").status == "error"
-    assert spec_of(grader(lambda output: 1, name="a")).config != spec_of(grader(lambda output: 2, name="a")).config
+    one, two = grader(lambda output: 1, name="a"), grader(lambda output: 2, name="a")
+    assert function_fingerprint(one) != function_fingerprint(two)
+
+
+@pytest.mark.parametrize("kind", ["grader", "judge"])
+def test_a_setting_that_changes_between_runs_makes_another_ruler(kind):
+    class Settings:
+        pass
+
+    settings = Settings()
+    settings.score = 5
+    made = {
+        "grader": grader(lambda output: settings.score, pass_at=3),
+        "judge": judge("clarity", model=lambda messages: {"clarity": settings.score}),
+    }[kind]
+    before = ek.run([{"input": "q"}], str.upper, [made])
+    settings.score = 1
+    after = ek.run([{"input": "q"}], str.upper, [made])
+    assert (before.pass_rate, after.pass_rate) == (1, 0) and before.info.graders != after.info.graders

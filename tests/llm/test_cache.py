@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from evalkit.llm import cache, clear_cache, model
+from evalkit.llm import as_model, cache, clear_cache, model
 from evalkit.llm.endpoints import Rejected
 from tests.support.calls import many, one
 from tests.support.provider import KEY, Provider, embedding, error
@@ -107,3 +107,12 @@ def test_a_text_that_is_refused_fails_only_its_caller(provider):
     embedder = model("e")
     results = many([embedder.embed([text]) for text in ["a", "b", "huge", "c", "d"]])
     assert [type(result) for result, _ in results] == [list, list, Rejected, list, list]
+
+
+def test_a_function_is_asked_afresh_once_its_settings_change(tmp_path):
+    settings = {"reply": "a"}
+    asked = as_model(lambda messages: settings["reply"])
+    for reply, replayed in ("a", 0), ("b", 0), ("a", 1):
+        settings["reply"] = reply
+        answer, meter = one(asked.complete("q", cache=True), cache_dir=tmp_path)
+        assert (answer.text, meter.replayed) == (reply, replayed)

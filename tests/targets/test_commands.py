@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from evalkit.errors import CallError, Outage
+from evalkit.fingerprints import current
 from evalkit.records import spec_of
 from evalkit.targets import shell
 from tests.support.calls import one
@@ -88,9 +89,9 @@ def test_a_straggler_does_not_hold_the_answer_back():
 def test_the_description_follows_the_script_and_holds_no_secret(tmp_path):
     (tmp_path / "app").mkdir()
     configs = []
+    target = shell("sh agent.sh", cwd="app", env={"MODE": "fast", "APP_TOKEN": "t0ps3cret-value"})
     for text in ("echo $MODE", "echo edited $MODE"):
         Path("app/agent.sh").write_text(text)
-        target = shell("sh agent.sh", cwd="app", env={"MODE": "fast", "APP_TOKEN": "t0ps3cret-value"})
-        configs.append(spec_of(target).config)
+        configs.append(current(spec_of(target).config))
     assert one(target("q"))[0] == "edited fast"
     assert configs[0] != configs[1] and "t0ps3cret" not in str(configs)

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, strategies as st
 
+import evalkit as ek
 from evalkit.errors import CallError, InputError
 from evalkit.records import Case, Output, spec_of
 from evalkit.targets import chat
@@ -108,3 +109,15 @@ def test_answers_are_replayed_only_when_asked_and_never_across_trials(provider, 
 
     assert replayed([0, 0]) == [0, 0]
     assert replayed([0, 1, 2, 3, 4, 0], cache_target=True) == [0, 0, 0, 0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "make", [lambda p: chat("m", system=p), lambda p: chat("m", prompt=p), lambda p: ek.shell("cat", prompt=p)]
+)
+def test_an_edited_prompt_file_is_never_silently_ignored(provider, make):
+    (path := Path("prompt.txt")).write_text("Be brief.")
+    bot = make(path)
+    path.write_text("Be kind.")
+    with pytest.raises(InputError, match="prompt.txt has changed"):
+        ek.run([{"input": "q"}], bot, [ek.regex("q")])
+    assert not provider.requests and ek.run([{"input": "q"}], make(path), [ek.regex("q")]).pass_rate == 1
