@@ -30,8 +30,9 @@ from .api.outcomes import Outcome as Outcome
 from .api.preferences import Pairwise as Pairwise, pairwise as pairwise
 from .api.projects import init as init, run_profile as run_profile
 from .api.promptfoo import run_promptfoo as run_promptfoo
-from .api.reports import report as report, view as view
+from .api.reports import report as report
 from .api.runs import Run as Run, clear_cache as clear_cache, get as get, runs as runs, sql as sql
+from .api.sites import view as view
 from .api.teams import export as export, prune as prune
 from .api.trends import History as History, alert as alert, history as history
 from .api.verdicts import Verdict as Verdict

@@ -17,7 +17,7 @@ from hypothesis import given, strategies as st
 
 import evalkit as ek
 from evalkit.errors import InputError
-from evalkit.views.reports import formats
+from evalkit.views.reports import page as html_page, privacy, waiting
 from tests.support.jupyter import chromium
 from tests.support.nights import Nights, cases
 
@@ -184,7 +184,7 @@ def test_no_key_and_no_folder_of_the_author_appears(tmp_path, monkeypatch):
 
 @given(st.text(st.characters(exclude_characters="/\\")))
 def test_text_with_no_key_or_path_is_left_alone(text):
-    assert formats.scrubber(["/home/someone/x"])({"a": [text, 1.5, None]}) == {"a": [text, 1.5, None]}
+    assert privacy.scrubber(["/home/someone/x"])({"a": [text, 1.5, None]}) == {"a": [text, 1.5, None]}
 
 
 def test_a_bad_name_is_refused_and_the_sources_are_never_overwritten():
@@ -260,8 +260,8 @@ def test_the_prime_report_opens_offline_filters_and_prints(public_data, browser)
 
 @pytest.mark.browser
 def test_the_page_says_what_it_leaves_out(browser, monkeypatch):
-    monkeypatch.setattr(formats, "TEXT_BUDGET", 3_000)
-    monkeypatch.setattr(formats, "MARKS_BUDGET", 7.5e6)
+    monkeypatch.setattr(html_page, "TEXT_BUDGET", 3_000)
+    monkeypatch.setattr(html_page, "MARKS_BUDGET", 7.5e6)
     same = " ".join(f"word{i}" for i in range(150))
     runs = [ek.run(cases(5), lambda q, end=end: f"{same} {end}", [ek.exact()], name=end) for end in ("old", "new")]
     with opened(browser, ek.report(ek.compare(*runs), "r.html")) as page:

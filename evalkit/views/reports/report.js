@@ -1,7 +1,16 @@
 // Lists a report's cases. Their text only ever enters the page as text nodes.
 const PAGE = 25;
-const TONES = { regressed: "bad", failed: "bad", disagree: "bad", fixed: "good", passed: "good", agree: "good" };
-const TITLES = { input: "Input", expected: "Expected", before: "Before", output: "Answer", why: "Why" };
+const TONES = { regressed: "bad", failed: "bad", fixed: "good", passed: "good", dismissed: "muted", waived: "warn" };
+const TITLES = {
+  input: "Input",
+  expected: "Expected",
+  before: "Before",
+  output: "Answer",
+  why: "Why",
+  gate: "Gate",
+  retrieved: "Retrieved",
+  tool_calls: "Tool calls",
+};
 const FILTERS = { change: "Any change", result: "Any result", category: "Any category" };
 const LEFT_OUT = {
   cut: (n) => `Long texts are shortened in ${n} of the cases, for searching too. The JSON report has them whole.`,
@@ -18,6 +27,7 @@ function make(tag, properties, ...children) {
 const blocks = (text) => (typeof text === "string" ? [{ parts: [text] }] : (text ?? []));
 const plain = (text) => blocks(text).map((block) => block.parts.join("")).join(" ");
 const figure = (value) => String(Number(value.toPrecision(4)));
+const counted = (n) => n.toLocaleString("en");
 
 function field(name, title, text) {
   const shown = blocks(text).map((block) => {
@@ -25,17 +35,21 @@ function field(name, title, text) {
     const label = block.name && make("b", {}, `${block.name}: `);
     return make("div", { className: block.kind === "code" ? "code" : "", dir: "auto" }, label, ...parts);
   });
-  return make("div", { className: `field ${name}` }, make("h4", {}, title), make("div", {}, ...shown, !shown.length && "(none)"));
+  const content = make("div", {}, ...(shown.length ? shown : ["(none)"]));
+  return make("div", { className: `field ${name}` }, make("h4", {}, title), content);
+}
+
+function scores(row) {
+  const before = new Map(Object.entries(row.scores_before ?? {}));
+  return Object.entries(row.scores ?? {}).map(([name, now]) =>
+    before.has(name) ? `${name} ${figure(before.get(name))} → ${figure(now)}` : `${name} ${figure(now)}`,
+  );
 }
 
 function fields(row) {
   const titles = { ...TITLES, output: row.before ? "Now" : TITLES.output };
   const shown = Object.keys(titles).filter((name) => row[name] || name === "output");
-  const before = new Map(Object.entries(row.scores_before ?? {}));
-  const scores = Object.entries(row.scores ?? {}).map(
-    ([name, value]) => `${name} ${before.has(name) ? `${figure(before.get(name))} → ` : ""}${figure(value)}`,
-  );
-  const facts = make("div", { className: "field ek-note" }, [...scores, row.trials].filter(Boolean).join("  ·  "));
+  const facts = make("div", { className: "field ek-note" }, [...scores(row), row.trials].filter(Boolean).join("  ·  "));
   return make("div", { className: "fields" }, ...shown.map((name) => field(name, titles[name], row[name])), facts);
 }
 
@@ -55,51 +69,77 @@ function line(row) {
   return details;
 }
 
+// A menu of the values that the cases have under a name, or nothing if they have none.
+function menu(cases, name) {
+  const counts = new Map();
+  for (const row of cases) if (row[name]) counts.set(row[name], (counts.get(row[name]) ?? 0) + 1);
+  const entries = name === "category" ? [...counts].sort() : [...counts];
+  const options = entries.map(([value, n]) => new Option(`${value.slice(0, 60)} (${counted(n)})`, value));
+  return counts.size ? make("select", { name, ariaLabel: name }, new Option(FILTERS[name], ""), ...options) : null;
+}
+
+// Made at the first search, and kept.
+function searchable(row) {
+  row.text ??= ["id", "category", ...Object.keys(TITLES)].map((name) => plain(row[name])).join(" ").toLowerCase();
+  return row.text;
+}
+
 function browse(cases, place) {
   const search = make("input", { type: "search", placeholder: "Search the cases", ariaLabel: "Search the cases" });
-  const menus = Object.entries(FILTERS).flatMap(([name, any]) => {
-    const counts = new Map();
-    for (const row of cases) if (row[name]) counts.set(row[name], (counts.get(row[name]) ?? 0) + 1);
-    const entries = name === "category" ? [...counts].sort() : [...counts];
-    const options = entries.map(([value, n]) => new Option(`${value.slice(0, 60)} (${n.toLocaleString("en")})`, value));
-    return counts.size ? [make("select", { name, ariaLabel: name }, new Option(any, ""), ...options)] : [];
-  });
-  const [status, list] = [make("p", { className: "ek-muted", role: "status" }), make("div")];
+  const menus = Object.keys(FILTERS).map((name) => menu(cases, name)).filter(Boolean);
+  const status = make("p", { className: "ek-muted", role: "status" });
+  const list = make("div");
   const more = make("button", { onclick: () => extend(4 * PAGE) }, "Show more");
-  const searchable = (row) =>
-    (row.text ??= ["id", "category", ...Object.keys(TITLES)].map((name) => plain(row[name])).join(" ").toLowerCase());
-  let found;
+  let found = cases;
+
   function extend(n) {
     list.append(...found.slice(list.children.length, list.children.length + n).map(line));
-    const [shown, matching, all] = [list.children, found, cases].map((rows) => rows.length.toLocaleString("en"));
-    const chosen = [...menus.map((menu) => menu.value), search.value.trim()].filter(Boolean).join(", ");
     more.hidden = list.children.length === found.length;
-    status.textContent = chosen ? `${matching} of ${all} cases match: ${chosen}.` : `${all} in all.`;
-    status.textContent += more.hidden ? "" : ` The first ${shown} are listed.`;
+    const asked = [...menus.map((select) => select.value), search.value.trim()].filter(Boolean).join(", ");
+    const all = counted(cases.length);
+    status.textContent = asked ? `${counted(found.length)} of ${all} cases match: ${asked}.` : `${all} in all.`;
+    if (!more.hidden) status.textContent += ` The first ${counted(list.children.length)} are listed.`;
   }
+
   function filter() {
     const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-    const chosen = menus.filter((menu) => menu.value).map((menu) => [menu.name, menu.value]);
-    found = cases.filter(
-      (row) => chosen.every(([name, value]) => row[name] === value) && words.every((w) => searchable(row).includes(w)),
-    );
+    const chosen = menus.filter((select) => select.value).map((select) => [select.name, select.value]);
+    const fits = (row) => chosen.every(([name, value]) => row[name] === value);
+    const mentions = (row) => words.every((word) => searchable(row).includes(word));
+    found = cases.filter((row) => fits(row) && mentions(row));
     list.replaceChildren();
     extend(PAGE);
   }
+
   place.append(make("div", { className: "controls", oninput: filter }, search, ...menus), status, list, more);
   filter();
 }
 
+// The table that these replace holds the same examples, for a reader without scripts.
+function showExamples(examples) {
+  const cards = examples.map((row) => make("article", {}, make("h3", {}, ...heading(row)), fields(row)));
+  document.querySelector(":is(#Regressions, #Failures) .ek-scroll")?.replaceWith(...cards);
+}
+
+function tellWhatIsLeftOut(cases, place) {
+  for (const [flag, words] of Object.entries(LEFT_OUT)) {
+    const n = cases.filter((row) => row[flag]).length;
+    if (n) place.append(make("p", { className: "ek-muted" }, words(counted(n))));
+  }
+}
+
+// In a notebook's frame, following a link to a section would load the page that holds the frame.
+function scrollInsteadOfFollowing() {
+  for (const link of document.querySelectorAll('nav a[href^="#"]')) {
+    link.onclick = (event) => {
+      event.preventDefault();
+      document.getElementById(link.hash.slice(1)).scrollIntoView();
+    };
+  }
+}
+
 const [examples, cases] = JSON.parse(document.getElementById("data").textContent);
-const cards = examples.map((row) => make("article", {}, make("h3", {}, ...heading(row)), fields(row)));
-// The table holds the same examples, for a reader without scripts.
-document.querySelector(":is(#Regressions, #Failures) .ek-scroll")?.replaceWith(...cards);
+showExamples(examples);
 browse(cases, document.getElementById("Cases"));
-// In a notebook's frame, following such a link would load the page that holds the frame.
-for (const link of window === top ? [] : document.querySelectorAll('nav a[href^="#"]')) {
-  link.onclick = (event) => (event.preventDefault(), document.querySelector(link.hash).scrollIntoView());
-}
-for (const [flag, words] of Object.entries(LEFT_OUT)) {
-  const n = cases.filter((row) => row[flag]).length;
-  if (n) document.getElementById("Cases").append(make("p", { className: "ek-muted" }, words(n.toLocaleString("en"))));
-}
+tellWhatIsLeftOut(cases, document.getElementById("Cases"));
+if (window !== top) scrollInsteadOfFollowing();
