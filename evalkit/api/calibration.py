@@ -137,12 +137,22 @@ class Agreement(Shown):
 
 
 class Tuning(Shown):
-    """The best `pass_at`, and its `kappa` on held-out labels. `judge` has the new mark, if the judge is at hand."""
+    """The best `pass_at`, and its `kappa` on held-out labels."""
 
     def __init__(self, tuned: Tuned, judge: Any) -> None:
-        self._tuned, self.judge, self.pass_at = tuned, judge, tuned.pass_at
+        self._tuned, self._judge, self.pass_at = tuned, judge, tuned.pass_at
         self.n, self.kappa, self.kappa_before = tuned.after.n, tuned.after.kappa, tuned.before.kappa
         self.kappa_interval, self.verdict = tuned.after.kappa_interval, tuned.after.verdict
+
+    @property
+    def judge(self) -> Any:
+        """The judge with the new pass mark."""
+        if not self._judge:
+            raise InputError(
+                f"The judge of {self._tuned.metric} is not at hand to make again. Give it to calibrate() as judge=, "
+                f"or set pass_at={self.pass_at:g} where you make it."
+            )
+        return self._judge
 
     def plot(self, ax: Any = None) -> Any:
         """Kappa against the pass mark."""
@@ -215,7 +225,7 @@ class Calibration(Agreement):
         return Tuning(tuned, self._judge and remade(self._judge, check.metric, mark=tuned.pass_at))
 
     def with_examples(self, n: int = 4) -> Any:
-        """A new judge that is shown up to `n` disagreements as worked examples. It is scored on other labels only."""
+        """A new judge that is shown up to `n` disagreements, its `.examples`. It is scored on other labels only."""
         check_positive("n", n, whole=True)
         return teach(self.run.store, self._check, self._judge, n)
 

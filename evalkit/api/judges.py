@@ -57,38 +57,47 @@ class Probes(Shown):
         return vars(self._probed) | {"metric": self._probed.metric.name}
 
 
-def _candidate(bench: Bench, given: Any) -> Callee | Metric:
+def _candidate(bench: Bench, given: Any, own: Callee | None) -> Callee | Metric:
     metrics = bench.results.info.metrics
     if isinstance(given, str) and given in metrics:
         return metrics[given]
     if not isinstance(given, str | Model):
         return named_graders([given], bench.metric.model)[0]
-    own = live_judge(bench.results, bench.metric)
     if not own or own.spec.kind not in ("judge", "faithfulness"):
         raise InputError(
             f"{given!r} is no metric of this run, and its judge is not at hand to try on that model."
-            f"{suggest(str(given), metrics)} Give a judge(...) instead."
+            f"{suggest(str(given), metrics)} Give the run's own as judge=, or a judge(...) in its place."
         )
     return named_graders([own.spec.parts["rebuild"](model=given)])[0]
 
 
 def rank_judges(
-    run: RunLike, metric: str, judges: Any, *, labels: str | None = None, store: StoreLike = None, **options: Any
+    run: RunLike,
+    metric: str,
+    judges: Any,
+    *,
+    judge: Any = None,
+    labels: str | None = None,
+    store: StoreLike = None,
+    **options: Any,
 ) -> Ranking:
     """The run's own judge and these others, ranked on the same labels, with what each costs.
 
     `judges` is a list, or a dict by name. Each is a grader, another metric of the run, or a model on which to try the
-    run's own judge. Only labelled outputs are graded. The options are those of `run`.
+    run's own judge. Give that as `judge` if this process did not make the run. Only labelled outputs are graded.
+    The options are those of `run`.
     """
     found = get(run, store=store)
     bench = Bench(found.store, found.results, metric, labels, Options.of(options))
+    own = live_judge(found.results, bench.metric) if judge is None else named_graders([judge], bench.metric.model)[0]
     listed = [judges] if callable(judges) or isinstance(judges, str | Model) else judges
-    entries: dict[str, Callee | Metric] = {f"{bench.metric.model or bench.metric.name} (current)": bench.metric}
-    for name, given in judges.items() if isinstance(judges, Mapping) else ((None, judge) for judge in listed):
-        judge = _candidate(bench, given)
-        about = judge_metric(judge, bench.metric.name) if isinstance(judge, Callee) else judge
+    current = f"{bench.metric.model or bench.metric.name} (current)"
+    entries: dict[str, Callee | Metric] = {current: own if own and judge is not None else bench.metric}
+    for name, given in judges.items() if isinstance(judges, Mapping) else ((None, other) for other in listed):
+        other = _candidate(bench, given, own)
+        about = judge_metric(other, bench.metric.name) if isinstance(other, Callee) else other
         name = str(name or about.model or about.name)
-        entries[f"{name} #{len(entries)}" if name in entries else name] = judge
+        entries[f"{name} #{len(entries)}" if name in entries else name] = other
     graders = {name: live_judge(found.results, x) if isinstance(x, Metric) else x for name, x in entries.items()}
     return Ranking(bench.metric.name, rank(bench, entries), {k: x and x.function for k, x in graders.items()})
 

@@ -157,19 +157,22 @@ def add_labels(
     scale: Sequence[float] | None = None,
     classes: Sequence[str] | None = None,
     columns: Mapping[str, str] | None = None,
+    undo: bool = False,
     store: StoreLike = None,
 ) -> AddedLabels:
     """Save the labels in a file, DataFrame or list with `id` and `label`: all of them, or at any fault none.
 
     `random=True` states that the rows were drawn at random. A sheet from `export_labels` knows its own run, metric,
-    choices and draw, so `run` may be None.
+    choices and draw, so `run` may be None. `undo=True` takes back what the same call saved.
     """
     sheet = read_rows(table, metric, columns)
     run = run or next(filter(None, (as_label(row.get("run")) for row in sheet.rows)), None)
     if run is None:
         raise InputError(f"{sheet.table.label} does not say which run it labels. Name the run.")
     found, scheme = get(run, store=store), None if scale is None and classes is None else Scheme.of(scale, classes)
-    done = import_labels(found.store, found.results, sheet, annotator=annotator, random=random, scheme=scheme)
+    done = import_labels(
+        found.store, found.results, sheet, annotator=annotator, random=random, scheme=scheme, undo=undo
+    )
     for name in done.metrics:
         remember_examples(found.store, found.results, name)
     return AddedLabels(**vars(done))

@@ -43,11 +43,12 @@ def import_(
     file: Annotated[Path, typer.Argument(help="A sheet that came back, or any table with id and label.")],
     run: Annotated[str | None, typer.Option(help="The run that was labelled. An exported sheet knows it.")] = None,
     metric: Annotated[str | None, typer.Option(help="What was judged. An exported sheet knows it.")] = None,
-    annotator: Annotated[str | None, typer.Option(help="Who labelled. By default you.")] = None,
+    annotator: Annotated[str | None, typer.Option(help="Who labelled. An exported sheet needs it.")] = None,
     random: Annotated[bool, typer.Option("--random", help="The rows were drawn at random.")] = False,
     scale: Scale = None,
     classes: Classes = None,
     columns: Columns = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Take back what the same command saved.")] = False,
     store: StorePath = None,
     as_json: Json = False,
 ) -> None:
@@ -61,6 +62,7 @@ def import_(
         scale=scale,
         classes=classes or None,
         columns=assignments("--column", columns),
+        undo=undo,
         store=store,
     )
     emit(added, as_json)

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 
 def import_blocks(done: Imported) -> list[Block]:
-    about = f"for {some(done.metrics)}, by {some(done.annotators)}" if done.saved else ""
+    about = f"for {some(done.metrics)}, by {some(done.annotators)}" if done.metrics else ""
+    if done.undone:
+        return [Banner(f"Took back {count(done.undone, 'label')}", "good", about)]
     blocks: list[Block] = [Banner(f"Saved {count(done.saved, 'label')}", "good" if done.saved else "warn", about)]
     if done.saved:
         blocks.append(Text(" · ".join(f"{label}: {n:,}" for label, n in done.counts.items())))

@@ -249,6 +249,7 @@ def teach(store: Store, check: Check, judge: Callee | None, most: int) -> Any:
     callee = as_grader(taught)
     shown = sorted(_shown_to(callee, check.sample))
     record(store, check.sample, fingerprint=callee.fingerprint, tuned=spent_cases(check), examples=shown)
+    taught.examples = examples
     return taught
 
 

@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from evalkit.analysis.findings import count
 from evalkit.datasets import Table, read_table
-from evalkit.datasets.cells import as_label, as_verdict, is_blank, is_missing, plain_name
+from evalkit.datasets.cells import as_label, is_blank, is_missing, plain_name
 from evalkit.datasets.names import CASE_NAMES, assign_roles, listed
 from evalkit.errors import InputError
-from evalkit.records import Metric, as_text
+from evalkit.records import Metric, as_text, digest
 from evalkit.store.folder import Store
-from evalkit.store.labels import Label, read_labels, save_labels, subject_of
+from evalkit.store.labels import Label, label_log, read_labels, save_labels, subject_of, undoing
 from evalkit.store.results import Results
-from evalkit.workflows.labelling import DRAWS, Answer, Scheme, annotator_name, answers, as_tags, check_metric
+from evalkit.workflows.labelling import (
+    DRAWS,
+    Answer,
+    Scheme,
+    annotator_name,
+    answers,
+    as_tags,
+    check_metric,
+    read_verdict,
+)
 
 NAMES = {
     "id": CASE_NAMES["id"],
@@ -27,6 +36,8 @@ NAMES = {
     **{name: [name] for name in ("tags", "trial", "metric", "choices", "drawn", "run", "output_hash")},
 }
 MOST_FAULTS = 10
+TOO_ALIKE = 20  # labels, on all of which two people seldom agree
+_UNDO = "To take an import back, repeat it with undo=True (--undo)."
 Row = dict[str, Any]
 
 
@@ -41,6 +52,7 @@ class Imported:
     metrics: list[str]
     annotators: list[str]
     notices: list[str]
+    undone: int = 0
 
 
 @dataclass
@@ -79,10 +91,10 @@ def _cure(table: Table, role: str) -> str:
 
 
 def _implied(cells: list[Any], metric: Metric | None) -> Scheme:
-    """Numbers are scores on the metric's scale, unless they are all 0 or 1."""
-    texts = {as_label(cell) or "" for cell in cells if not is_missing(cell)}
-    worded = any(as_verdict(text) is not None and text.isalpha() for text in texts)
-    scores = not worded and any(as_verdict(text) is None for text in texts)
+    """Numbers are scores on the metric's scale. Among zeros and ones, though, an odd 2 is a slip that must be named."""
+    texts = Counter(as_label(cell) or "" for cell in cells if not is_missing(cell))
+    worded = any(read_verdict(text) is not None and text.isalpha() for text in texts)
+    scores = not worded and sum(n for text, n in texts.items() if read_verdict(text) is None) > texts.total() / 10
     return Scheme(metric.scale if scores and metric and not metric.binary else None)
 
 
@@ -146,7 +158,7 @@ def _label(row: Row, outputs: _Outputs, scheme: Scheme, metric: str, annotator: 
     try:
         judgement = scheme.read(row["label"], info.metrics.get(metric))
     except ValueError as error:
-        hint = "" if scheme.scale or scheme.classes else ", or give the scale or classes that the labels use"
+        hint = "" if scheme.scale or scheme.classes else ", or give their scale= or classes= (--scale, --class)"
         raise ValueError(f"the label {as_text(row['label'])[:60]!r} cannot be used. {error}{hint}") from None
     # A draw from a run that this store lacks says nothing about the run that was given.
     named = as_label(row.get("run"))
@@ -163,45 +175,81 @@ def _label(row: Row, outputs: _Outputs, scheme: Scheme, metric: str, annotator: 
     )
 
 
-def import_labels(
-    store: Store, results: Results, sheet: Sheet, *, annotator: str | None, random: bool, scheme: Scheme | None
-) -> Imported:
-    """Saves every label, or none. A sheet's row binds to the run that it was drawn from, whatever has run since."""
+def _read_labels(
+    store: Store, results: Results, sheet: Sheet, annotator: str, random: bool, scheme: Scheme | None
+) -> tuple[list[Label], int]:
+    """The labels, and how many rows have none. A row binds to the run it was drawn from, whatever has run since."""
     named = {as_label(row.get("run")) for row in sheet.rows} - {None, results.info.id}
     entries = [entry for entry in store.entries() if entry.id in named] if named else []
     runs, given = {entry.id: _Outputs(store.read(store.info(entry))) for entry in entries}, _Outputs(results)
-    implied, by = _schemes(store, results, sheet), annotator_name(annotator)
+    implied, missing = _schemes(store, results, sheet), 0
     labels: dict[tuple[Any, ...], tuple[int, Label]] = {}
-    faults, missing = [], 0
+    faults: dict[str, list[str]] = defaultdict(list)  # the places of each
     for index, row in enumerate(sheet.rows):
         cell, metric = row.get("label"), as_label(row.get("metric")) or sheet.metric or ""
         try:
-            asked = scheme or (Scheme.parse(row["choices"]) if row.get("choices") else implied.get(metric))
+            # Asked for pass or fail beside a rubric with scores, people may well give the scores.
+            says = row.get("choices") not in (None, "", str(Scheme()))
+            asked = scheme or (Scheme.parse(row["choices"]) if says else implied.get(metric))
             if asked is None or (is_missing(cell) and not asked.class_of(cell)):
                 missing += 1
                 continue
             outputs = runs.get(as_label(row.get("run")) or "", given)
-            label = _label(row, outputs, asked, metric, by, "random" if random else "picked")
+            label = _label(row, outputs, asked, metric, annotator, "random" if random else "picked")
         except ValueError as error:
-            faults.append(f"{sheet.table.place(index)}: {str(error).rstrip('.')}.")
+            faults[str(error).rstrip(".")].append(sheet.table.place(index))
             continue
         first, same = labels.setdefault((*subject_of(label), label.annotator), (index, label))
         if same.label != label.label:
-            place = sheet.table.place(first, index)
-            faults.append(f"{place}: case {label.case_id!r} is {same.label} and {label.label}.")
+            faults[f"case {label.case_id!r} is {same.label} and {label.label}"].append(sheet.table.place(first, index))
     if faults:
-        more = [f"And {len(faults) - MOST_FAULTS:,} more."] if len(faults) > MOST_FAULTS else []
-        lines = ["No label was saved. Put these right and try again:", *faults[:MOST_FAULTS], *more]
-        raise InputError("\n".join(lines))
+        lines = [
+            f"{places[0]} and {len(places) - 1:,} more: {fault}." if places[1:] else f"{places[0]}: {fault}."
+            for fault, places in faults.items()
+        ]
+        more = [f"And {len(lines) - MOST_FAULTS:,} more."] if len(lines) > MOST_FAULTS else []
+        raise InputError("\n".join(["No label was saved. Put these right and try again:", *lines[:MOST_FAULTS], *more]))
+    return [label for _, label in labels.values()], missing
 
-    saved, notices = [label for _, label in labels.values()], list(sheet.table.notices)
-    earlier = {(*subject_of(label), label.annotator): label.label for label in read_labels(store)}
-    if changed := sum(earlier.get(key, label.label) != label.label for key, (_, label) in labels.items()):
-        notices.append(
-            f"This changes {count(changed, 'label')} by the same annotator. Give each person's labels their own name."
-        )
-    save_labels(store, saved)
-    used, people = sorted({label.metric for label in saved}), sorted({label.annotator for label in saved})
+
+def _overlaps(labels: list[Label], earlier: list[Label]) -> Iterator[str]:
+    """Signs that a table is coming in under the wrong name."""
+    said: dict[str, dict[Any, str]] = defaultdict(dict)
+    for label in earlier:
+        said[label.annotator][subject_of(label)] = label.label
+    if changed := sum(said[x.annotator].get(subject_of(x), x.label) != x.label for x in labels):
+        yield f"This changes {count(changed, 'label')} by the same annotator. {_UNDO}"
+    for name in said.keys() - {label.annotator for label in labels} if len(labels) >= TOO_ALIKE else ():
+        if all(said[name].get(subject_of(label)) == label.label for label in labels):
+            yield f"{name} gave these very labels. One table under two names would count as two people. {_UNDO}"
+
+
+def import_labels(
+    store: Store,
+    results: Results,
+    sheet: Sheet,
+    *,
+    annotator: str | None,
+    random: bool,
+    scheme: Scheme | None,
+    undo: bool,
+) -> Imported:
+    """Saves every label, or none. With `undo`, takes back what the same table saved under the same name."""
+    if not annotator and any(row.get("choices") and not row.get("annotator") for row in sheet.rows):
+        raise InputError(f"Who labelled {sheet.table.label}? Give their name as annotator= (--annotator).")
+    labels, missing = _read_labels(store, results, sheet, annotator_name(annotator), random, scheme)
+    action = digest(sorted(str((*subject_of(label), label.annotator, label.label)) for label in labels))
+    used, people = sorted({label.metric for label in labels}), sorted({label.annotator for label in labels})
+    if undo:
+        if not (records := undoing(label_log(store), action)):
+            raise InputError(f"These labels were not added under the name {listed(people)}, so nothing was undone.")
+        save_labels(store, records)
+        return Imported(0, 0, {}, 0, used, people, [], undone=len(labels))
+    notices = [*sheet.table.notices, *_overlaps(labels, read_labels(store))]
     notices += [f"The run has no metric {x!r} to set them against." for x in used if x not in results.info.metrics]
-    counts = dict(sorted(Counter(label.label for label in saved).items()))
-    return Imported(len(saved), missing, counts, sum(label.drawn == "random" for label in saved), used, people, notices)
+    for label in labels:
+        label.action = action
+    save_labels(store, labels)
+    counts = dict(sorted(Counter(label.label for label in labels).items()))
+    at_random = sum(label.drawn == "random" for label in labels)
+    return Imported(len(labels), missing, counts, at_random, used, people, notices)

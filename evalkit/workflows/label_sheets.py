@@ -12,6 +12,7 @@ from evalkit.records import as_text, is_conversation
 from evalkit.store.exports import as_cell
 from evalkit.store.files import replacing, write_whole
 from evalkit.store.results import Results
+from evalkit.store.tables import pick
 from evalkit.workflows.labelling import Answer, Scheme
 
 LONGEST_CELL = 32_000  # Excel holds 32,767 UTF-16 units
@@ -37,12 +38,11 @@ def write_sheet(
         raise InputError(f"{path} exists, and may hold someone's labels. Choose another name, or delete it first.")
     if not queue:
         raise InputError(f"The queue ({drawn}) is empty, so there is nothing to label.")
-    rows = []
+    rows, texts = [], {"input": "input", "output": "output", "reference": "expected", "context": "context"}
+    outputs = {row[:2]: row[2:] for row in pick(results.outputs, "case_id", "trial", *texts.values())}
     for answer in queue:
-        row = next(row for row in results.rows(answer.case_id)[0] if row["trial"] == answer.trial)
-        texts = {"input": "input", "output": "output", "reference": "expected", "context": "context"}
         rows.append(
-            {"id": answer.case_id, **{name: _readable(row[column]) for name, column in texts.items()}}
+            {"id": answer.case_id, **dict(zip(texts, map(_readable, outputs[answer[:2]]), strict=True))}
             | {"label": "", "note": "", "tags": "", "metric": metric, "choices": str(scheme), "drawn": drawn}
             | {"run": results.info.id, "output_hash": answer.token}
         )

@@ -29,6 +29,14 @@ from evalkit.workflows.provenance import git
 
 DRAWS = ("random", "disagreements", "failures", "picked")
 MOST_STEPS = 10  # of a scale, so that each score has a key
+_PASSES = ("ok", "right", "certo", "certa", "correta", "aprovada")
+_FAILS = ("wrong", "errado", "errada", "incorreta", "reprovada")
+
+
+def read_verdict(cell: Any) -> bool | None:
+    """Where the question is known to be pass or fail, more words have one meaning than elsewhere."""
+    word = str(cell).strip().lower()
+    return word in _PASSES if word in _PASSES + _FAILS else as_verdict(cell)
 
 
 @dataclass(frozen=True)
@@ -99,7 +107,7 @@ class Scheme:
             return {"kind": "scale", "value": value, "label": f"{value:g}", "scale": self.scale, "passed": passed}
         if name := self.class_of(cell):
             return {"kind": "class", "value": None, "label": name}
-        if self.classes or (verdict := as_verdict(cell)) is None:
+        if self.classes or (verdict := read_verdict(cell)) is None:
             raise ValueError(f"Write {' or '.join(self.choices)}")
         return {"kind": "verdict", "value": float(verdict), "label": "pass" if verdict else "fail"}
 

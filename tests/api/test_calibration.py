@@ -350,6 +350,17 @@ def test_judges_are_ranked_on_the_same_labels_with_their_cost(provider):
     assert again.cost_per_1000["mini"] == approx(frame.cost_per_1000.iloc[2]) and len(provider.requests) == 2 * N
 
 
+def test_a_judge_that_is_not_at_hand_is_asked_for(provider, monkeypatch):
+    run = judged_run()
+    add(run)
+    monkeypatch.setattr("evalkit.workflows.calibrating.at_hand", lambda run_id: None)
+    with pytest.raises(ek.EvalkitError, match="as judge=, or set pass_at=3"):
+        _ = ek.calibrate(run).tune().judge
+    own = ek.judge("correctness", model="gpt-4o")
+    assert ek.rank_judges(run, "correctness", "gpt-4o-mini", judge=own).best == "gpt-4o (current)"
+    assert [example["score"] for example in ek.calibrate(run, judge=own).with_examples(2).examples] == [5, 5]
+
+
 def test_probes(provider):
     run = judged_run(model="gpt-4o-mini")
     found = ek.probe(run, n=30)

@@ -40,6 +40,8 @@ def test_a_class_may_be_named_none(judged):
     [
         (rows_of("pass", "maybe"), "item 2: the label 'maybe'"),
         (rows_of("pass", 4), "item 2: the label '4'"),
+        (rows_of(*[0, 1] * 10, 2), "item 21: the label '2'"),
+        (rows_of("pass", "talvez", "talvez", "talvez"), "item 2 and 2 more: the label 'talvez'"),
         (rows_of(4, 7), "'7' cannot be used. It is outside the scale, 0 to 5"),
         ([*rows_of("pass"), {"id": "c99", "label": "pass"}], "'c99' matches no case"),
         (rows_of("pass") + rows_of("fail"), "items 1 and 2: case 'c0' is pass and fail"),
@@ -111,14 +113,37 @@ def test_a_sheet_never_binds_to_another_answer(judged, tmp_path):
     sheet = pd.read_csv(ek.export_labels(judged(), "out.csv", metric="correctness", queue="failures"))
     assert set(sheet.id) == {"c1", "c2"}
     with pytest.raises(InputError, match="the output that was labelled is not this run's"):
-        ek.add_labels(judged(wrong=(), store=tmp_path / "other"), sheet.assign(label="fail"))
+        ek.add_labels(judged(wrong=(), store=tmp_path / "other"), sheet.assign(label="fail"), annotator="bo")
+
+
+@pytest.mark.parametrize(
+    ("typed", "counts"),
+    [(["ok", "Certo", "errada"], {"fail": 1, "pass": 2}), ([5, 1, 3], {"1": 1, "3": 1, "5": 1})],
+)
+def test_a_sheet_for_pass_or_fail_takes_everyday_words_or_the_rubrics_scores(judged, typed, counts):
+    sheet = pd.read_csv(ek.export_labels(judged(), "out.csv", metric="correctness", n=3))
+    assert ek.add_labels(None, sheet.assign(label=typed), annotator="bo").counts == counts
+
+
+def test_a_sheet_under_the_wrong_name_is_noticed_and_can_be_taken_back(judged, cli):
+    sheet = pd.read_csv(ek.export_labels(judged(), "out.csv", metric="correctness"))
+    ek.add_labels(None, sheet.head(1).assign(label="fail"), annotator="ana")
+    sheet.assign(label="pass").to_csv("back.csv", index=False)
+    with pytest.raises(InputError, match="Who labelled back.csv"):
+        ek.add_labels(None, "back.csv")
+    ek.add_labels(None, "back.csv", annotator="ana")
+    assert "ana gave these very labels" in ek.add_labels(None, "back.csv", annotator="bo").notices[0]
+    assert "Took back 30 labels" in cli("labels", "import", "back.csv", "--annotator", "ana", "--undo").stdout
+    assert sorted(stored("annotator", "label")) == [("ana", "fail")] + [("bo", "pass")] * 30
+    with pytest.raises(InputError, match="nothing was undone"):
+        ek.add_labels(None, "back.csv", annotator="ana", undo=True)
 
 
 def test_a_total_under_a_sheet_is_named(judged):
     sheet = pd.read_csv(ek.export_labels(judged(), "out.csv", metric="correctness", n=2)).assign(label=1)
     pd.concat([sheet, pd.DataFrame([{"id": "Total", "label": 2}])]).to_csv("back.csv", index=False)
     with pytest.raises(InputError, match="line 4: the id 'Total' matches no case"):
-        ek.add_labels(None, "back.csv")
+        ek.add_labels(None, "back.csv", annotator="bo")
 
 
 def test_a_workbook_carries_its_scale_and_is_not_overwritten(judged):

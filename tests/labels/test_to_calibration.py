@@ -56,7 +56,7 @@ def in_workbook(run, scale):
         label = said(row[0].value, scale)
         row[[cell.value for cell in header].index("label")].value = float(label) if scale else label
     book.save("back.xlsx")
-    ek.add_labels(None, "back.xlsx")
+    ek.add_labels(None, "back.xlsx", annotator="bo")
     return [row[0].value for row in rows]
 
 
@@ -65,7 +65,7 @@ def in_csv(run, scale):
     sheet = pd.read_csv(ek.export_labels(run, "out.csv", metric="correctness", n=DRAWN, scale=scale))
     sheet["label"] = [said(i, scale).replace(".", ",") for i in sheet.id]
     sheet.sort_values("label").to_csv("back.csv", sep=";", index=False)
-    ek.add_labels(None, "back.csv")
+    ek.add_labels(None, "back.csv", annotator="bo")
     return sheet.id
 
 

@@ -9,11 +9,11 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import Any
 
 import orjson
+from rapidfuzz.distance import Indel
 
 from evalkit.datasets.documents import is_too_deep
 from evalkit.records import as_text, is_conversation
@@ -108,15 +108,17 @@ def _marks(left: str, right: str) -> list[list[Span]] | None:
             break
     else:
         return None
-    matcher = SequenceMatcher(None, [token[0] for token in tokens[0]], [token[0] for token in tokens[1]])
-    if max(map(len, tokens)) <= FEW_WORDS or matcher.ratio() >= ALIKE:
-        changes = [code[1:] for code in matcher.get_opcodes() if code[0] != "equal"]
-        spans = ([change[:2] for change in changes], [change[2:] for change in changes])
-        return [
-            [(side[a].start(), side[b - 1].end()) for a, b in found if b > a]
-            for side, found in zip(tokens, spans, strict=True)
-        ]
-    return None
+    old, new = ([token[0] for token in side] for side in tokens)
+    if max(len(old), len(new)) > FEW_WORDS and Indel.normalized_similarity(old, new) < ALIKE:
+        return None
+    marks: list[list[Span]] = [[], []]
+    done = (0, 0)
+    for same in Indel.editops(old, new).as_matching_blocks():  # the last is empty, and at the end of both
+        for side, spans, start, end in zip(tokens, marks, done, (same.a, same.b), strict=True):
+            if end > start:
+                spans.append((side[start].start(), side[end - 1].end()))
+        done = (same.a + same.size, same.b + same.size)
+    return marks
 
 
 def compared(left: str | None, right: str | None) -> tuple[list[Piece], list[Piece], str]:
