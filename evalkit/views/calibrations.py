@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from evalkit.analysis.calibration.standing import NOT_CALIBRATED, Corrected, Standing
 from evalkit.analysis.findings import count
-from evalkit.views.blocks import Banner, Block, Cell, Heading, Table, Text, clip, dollars, number, percent
+from evalkit.views.blocks import Banner, Block, Cell, Heading, Table, Text, clip, dollars, number, percent, rest_in
 
 if TYPE_CHECKING:
     from evalkit.analysis.calibration.concordance import Among, Figures, Judged
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 TONES = {"trusted": "good", "not trusted": "bad"}
 MOST_ROWS, MOST_CLASSES = 40, 12
+GIVE_THE_JUDGE = "Give the judge as judge= (--grader), and it grades other runs' labelled outputs too."
 
 
 def _verdict(verdict: str) -> Cell:
@@ -55,11 +56,11 @@ def _by_category(judged: Judged) -> list[Block]:
     worst = sorted(judged.categories, key=lambda name: judged.categories[name].agreement or 0)[:MOST_ROWS]
     parts = {name: judged.categories[name] for name in sorted(worst)}
     parts["all " if "all" in parts else "all"] = judged.figures
-    more = f"These {MOST_ROWS} agree least; .categories has all." if len(judged.categories) > MOST_ROWS else ""
+    more = f"These {MOST_ROWS} agree least; {{}} has all." if len(judged.categories) > MOST_ROWS else ""
     rows = {name: _figure_cells(found) for name, found in parts.items()}
     for name, found in parts.items() if judged.figures.precision is not None else ():
         rows[name] |= {"precision": percent(found.precision), "recall": percent(found.recall)}
-    blocks: list[Block] = [_keyed("category", rows, "Agreement", total=len(rows) > 1, more=more)]
+    blocks: list[Block] = [rest_in(_keyed("category", rows, "Agreement", total=len(rows) > 1), more, ".categories")]
     scaled = {
         name: {
             "n": f"{scale.n:,}",
@@ -113,7 +114,8 @@ def agreement_blocks(judged: Judged, names: Sequence[str], ties: int) -> list[Bl
     if judged.among and len(names) > 2:
         blocks += _among(judged.among, "Between raters", ceiling=False)
     if ties:
-        blocks.append(Text(f"No majority on {count(ties, 'item')}: see .ties.", "muted"))
+        tied = f"No majority on {count(ties, 'item')}"
+        blocks.append(Text(f"{tied}: see .ties.", "muted", in_report=f"{tied}."))
     return blocks + [Text(note, "muted") for note in judged.notes]
 
 
@@ -142,9 +144,9 @@ def _disputes(title: str, table: dict[str, list[Any]], total: int, attribute: st
         ]
         for row, case_id in enumerate(table["id"])
     ]
-    more = f"{total - len(rows):,} more are in .{attribute}." if total > len(rows) else ""
+    more = f"{total - len(rows):,} more are in {{}}." if total > len(rows) else ""
     columns = ["case", "input", "output", "judge", "label"]
-    return [Table(columns, rows, title, columns[1:], more=more)] if rows else []
+    return [rest_in(Table(columns, rows, title, columns[1:]), more, f".{attribute}")] if rows else []
 
 
 def calibration_blocks(
@@ -161,7 +163,7 @@ def calibration_blocks(
     blocks += _among(judged.among, "Between people", ceiling=True) if judged.among else []
     blocks += _disputes("Disagreements", *disputes["disagreements"], "disagreements", scaled)
     blocks += _disputes("Unresolved ties", *disputes["ties"], "ties", scaled)
-    return blocks + [Text(note, "muted") for note in judged.notes]
+    return blocks + [Text(note, "muted", in_report="" if note == GIVE_THE_JUDGE else None) for note in judged.notes]
 
 
 def standing_blocks(standings: list[Standing]) -> list[Block]:
