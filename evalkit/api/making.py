@@ -14,7 +14,7 @@ from evalkit.errors import InputError
 from evalkit.store.folder import open_store
 from evalkit.workflows.config import Config, load_config
 from evalkit.workflows.grading import ingest_job
-from evalkit.workflows.origins import watching
+from evalkit.workflows.origins import note_origin
 from evalkit.workflows.running import Job, Options, run_job
 
 if TYPE_CHECKING:
@@ -113,15 +113,15 @@ def run(
 
         return run_promptfoo(cases, graders=graders, **options)
     job = _job(cases, target, graders, options)
-    with watching(job):
-        return Run(job.run(), job.store)
+    note_origin(job)
+    return Run(job.run(), job.store)
 
 
 async def arun(cases: Any, target: Callable[..., Any] | str, graders: Any = None, **options: Any) -> Run:
     """`run`, with the same arguments, on the caller's event loop: for a target whose client is bound to that loop."""
     job = _job(cases, target, graders, options)
-    with watching(job, asyncio.get_running_loop()):
-        return Run(await job.arun(), job.store)
+    note_origin(job, asyncio.get_running_loop())
+    return Run(await job.arun(), job.store)
 
 
 def ingest(
@@ -130,6 +130,8 @@ def ingest(
     name: str,
     graders: Any = None,
     scores: Sequence[str] | Mapping[str, Any] = (),
+    scale: tuple[float, float] | None = None,
+    pass_at: float | None = None,
     columns: Mapping[str, str] | None = None,
     select: Any = None,
     suite: str | None = None,
@@ -143,9 +145,15 @@ def ingest(
     """A run from outputs that were made elsewhere, at the time `at`.
 
     `scores` names columns that already hold scores, or gives each its `scale`, `pass_at` and `lower_is_better`.
+    `scale` and `pass_at` hold for each of those columns that gives none of its own.
     `select` picks one version's rows from a file that holds several. The options are those of `run`.
     `commit_sha` and `branch` say which version made the outputs.
     """
+    if shared := {key: value for key, value in {"scale": scale, "pass_at": pass_at}.items() if value is not None}:
+        if not scores:
+            raise InputError('scale and pass_at describe score columns. Name those, as in scores=["rating"].')
+        own = scores if isinstance(scores, Mapping) else dict.fromkeys([scores] if isinstance(scores, str) else scores)
+        scores = {column: {**shared, **(settings or {})} for column, settings in own.items()}
     recording = load_recorded(source, columns=columns, scores=scores, select=select)
     options |= {"name": name, "suite": suite, "judge_model": judge_model}
     header = _header(load_config(), graders, options)

@@ -37,7 +37,7 @@ def _chosen(config: Config, profile: str | None, target: Target) -> tuple[Profil
         ways = "--target module:function, --shell COMMAND or --model NAME"
         if config.targets:
             ways += f", or --target with a name from evalkit.toml ({', '.join(config.targets)})"
-        raise InputError(f"Say what to run, with {ways}.")
+        raise InputError(f"Say what to run, with {ways}. To resume a run, repeat its whole command with --resume.")
     return settings, name
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from typing import Annotated, Any
 
 import typer
@@ -35,6 +37,22 @@ def limits(max_drop: list[str] | None, floors: list[str] | None) -> dict[str, An
     return {"max_drop": drops or None, "floors": rates or None}
 
 
+@contextmanager
+def working() -> Iterator[None]:
+    """Runs users' code. What that prints, also from a child process, must not land in the JSON."""
+    from evalkit.workflows.provenance import INTERFACE
+
+    INTERFACE.set("cli")
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
+
+
 def _compared(runs: list[str] | None, graders: Any, judge_model: Any, suite: str | None, store: Any) -> ek.Comparison:
     from evalkit.graders import by_name
 
@@ -56,7 +74,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Show what broke and what got fixed between two runs."""
-    with redirect_stdout(sys.stderr):  # what a grader prints must not land in the JSON
+    with working():
         comparison = _compared(runs, graders, judge_model, suite, store)
     if everything:
         comparison._most = sys.maxsize
@@ -78,7 +96,7 @@ def gate(
     as_json: Json = False,
 ) -> None:
     """Exit 0 if a run passes, 1 on a regression, 3 if that cannot be told."""
-    with redirect_stdout(sys.stderr):
+    with working():
         comparison, rules = _compared(runs, graders, judge_model, suite, store), limits(max_drop, floors)
         verdict = comparison.gate(
             confirm=confirm, target=target, max_reruns=max_reruns, require_calibrated=require_calibrated, **rules

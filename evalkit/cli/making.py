@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,7 +12,7 @@ import typer
 
 import evalkit as ek
 from evalkit.cli.common import Columns, Graders, Json, JudgeModel, StorePath, Suite, as_number, assignments, emit
-from evalkit.cli.gating import Floors, MaxDrop, limits
+from evalkit.cli.gating import Floors, MaxDrop, limits, working
 from evalkit.errors import InputError
 
 if TYPE_CHECKING:
@@ -74,7 +72,7 @@ def run(
 ) -> None:
     """Run a golden set, show its scoreboard, and gate it."""
     options = _passed_on(locals(), "cases", "profile", "target", "shell", "model", "prompt")
-    with _working():
+    with working():
         from evalkit.datasets.promptfoo import is_config
 
         function = _target(target, shell, model, prompt)
@@ -109,7 +107,11 @@ def _target(
         return prompted(model, prompt)
     if prompt:
         raise InputError("--prompt goes with --shell or --model. A function reads its own prompt.")
-    return target if target is None or (":" not in target and load_config().targets) else import_function(target)
+    if target is None or (":" not in target and load_config().targets):
+        return target
+    if isinstance(function := import_function(target), type):
+        raise InputError(f"{target} is a class. Make an instance in its module, and name that or its method.")
+    return function
 
 
 def ingest(
@@ -140,7 +142,7 @@ def ingest(
     options["scores"] = dict(map(_score_column, scores or ()))
     options["select"] = assignments("--select", select) or None
     rules = {key: options.pop(key) for key in ("max_drop", "floors")}
-    with _working():
+    with working():
         from evalkit.api.outcomes import run_and_gate
 
         make = partial(ek.ingest, **options)
@@ -169,18 +171,9 @@ def matrix(
 ) -> None:
     """Run several prompts by several models, and rank them by quality, with cost and latency."""
     options: dict[str, Any] = {"judge_model": judge_model, "repeats": repeats, "suite": suite, "store": store}
-    with _working():
+    with working():
         board = ek.matrix(cases, models=models, prompts=prompts, graders=graders, **options)
     emit(board, as_json)
-
-
-@contextmanager
-def _working() -> Iterator[None]:
-    from evalkit.workflows.provenance import INTERFACE
-
-    INTERFACE.set("cli")
-    with redirect_stdout(sys.stderr):  # what a target prints must not land in the JSON
-        yield
 
 
 def _finish(outcome: ek.Outcome | Evaluation, ci_output: Path | None, as_json: bool) -> None:

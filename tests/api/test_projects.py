@@ -86,6 +86,18 @@ def test_out_overwrites_neither_the_cases_nor_the_baseline(project):
     assert (len(ek.runs()), Path("v1.tsv").read_text()) == (1, before)
 
 
+def test_what_a_target_s_child_process_prints_stays_out_of_the_json(project, cli):
+    Path("app.py").write_text("import os\ndef answer(q):\n    os.system('echo noise')\n    return q\nclass Bot: pass\n")
+    assert json.loads(cli("run", "--target", "app:answer", "--json").stdout)["run"]["pass_rate"] == 1
+    assert "Make an instance" in cli("run", "--target", "app:Bot").stderr
+
+
+def test_ingest_takes_one_scale_and_pass_mark_for_its_score_columns():
+    rows = [{"input": f"q{stars}", "output": "a", "stars": stars} for stars in range(1, 6)]
+    made = ek.ingest(rows, name="rated", scores=["stars"], scale=(1, 5), pass_at=4)
+    assert (made.pass_rate, made.info.metrics["stars"].scale) == (0.4, (1, 5))
+
+
 def test_a_verdict_on_a_sample_says_so(project):
     ek.run_profile("nightly").run.approve()
     assert "5 of the set's 20 cases. Others may have broken" in repr(ek.run_profile("quick", target=lambda q: ""))

@@ -3,6 +3,7 @@
 import subprocess
 from collections import Counter
 from pathlib import Path
+from types import MappingProxyType
 
 import evalkit as ek
 from evalkit.errors import Outage
@@ -16,7 +17,8 @@ class App:
     """Each case answers from its script, whose last letter repeats: P passes, F fails, X crashes, O is an outage."""
 
     def __init__(self, **scripts):
-        self._scripts, self._calls = scripts, Counter()
+        # No fingerprint sees into a proxy, so the scripts differ unseen, as a prompt that is fetched would.
+        self._scripts, self._calls = MappingProxyType(scripts), Counter()
 
     async def __call__(self, question):
         script = self._scripts.get(question, "P")
