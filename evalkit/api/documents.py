@@ -88,7 +88,7 @@ def _opening(runs: list[Run], diff: Diff | None, findings: list[Finding]) -> Doc
     run = runs[-1]
     title = Heading(" → ".join(one.name for one in runs), f"{run.info.suite} · {run.info.started_at:%Y-%m-%d}")
     verdict = headlines.comparison_verdict(diff, findings) if diff else headlines.run_verdict(run.name, run._board)
-    doubts = headlines.doubts(findings)
+    doubts = headlines.doubts(findings, diff)
     if doubts and verdict.tone != "bad":
         verdict.tone = "warn"
     paths = [path for one in runs for path in _paths(one)]

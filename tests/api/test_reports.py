@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import webbrowser
+from collections import Counter
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -74,7 +75,7 @@ def opened(browser, path, **options):
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "sentence", "tone"),
+    ("before", "after", "sentence", "colour"),
     [
         ([], range(30), "b is worse than a: it passes 70.0% of 100 shared cases, down from 100.0%.", "bad"),
         (range(30), [], "b is better overall than a: it passes 100.0% of 100 shared cases, up from 70.0%.", "good"),
@@ -83,10 +84,10 @@ def opened(browser, path, **options):
         ([0], [0], "b breaks no case that a passed, and fixes 0.", "good"),
     ],
 )
-def test_every_format_opens_with_the_same_verdict(before, after, sentence, tone):
+def test_every_format_opens_with_the_same_verdict(before, after, sentence, colour):
     diff = ek.compare(failing("a", before), failing("b", after))
     assert all(sentence in text for text in in_every_format(diff))
-    assert re.search(r'class="ek-banner ek-(\w+)', written(diff, "html"))[1] == tone
+    assert tone(diff) == colour
 
 
 def test_a_score_that_fell_leads_when_no_case_broke():
@@ -101,6 +102,104 @@ def test_cases_gone_from_the_set_are_no_clean_bill():
     diff = ek.compare(failing("a", [99]), failing("b", [], cases(99)))
     assert written(diff)["caveats"] == ["Gone from the set: 1 case (c99)."]
     assert "ek-banner ek-warn" in written(diff, "html")
+
+
+def tone(what, **options):
+    return re.search(r'class="ek-banner ek-(\w+)', written(what, "html", **options))[1]
+
+
+def flaky(name, once, always=()):
+    """A run that fails some cases only the first time that they are asked."""
+    asked = Counter()
+
+    def bot(question):
+        asked[question] += 1
+        return "no" if int(question) in always or (int(question) in once and asked[question] == 1) else "yes"
+
+    return ek.run(cases(), bot, [ek.exact()], name=name, concurrency=1), asked
+
+
+def test_the_verdict_follows_the_gates_stored_reruns_and_calls_nothing():
+    old, (new, asked) = failing("a", []), flaky("b", once=[3])
+    diff = ek.compare(old, new)
+    page = ek.view("site", open=False).with_name(f"diff-{old.id}-{new.id}.html")
+    assert tone(diff) == "bad" and asked.total() == 100
+    assert diff.gate(confirm=True).status == "pass"
+    made, sentence = asked.total(), "The gate finds no regression from a to b that stands: 1 dismissed as noise."
+    assert all(sentence in text for text in in_every_format("b", baseline="a"))
+    assert tone(diff) == "good" and titles(diff)[0] == "The gate" and "Regressions" not in titles(diff)
+    assert [(case["id"], case["change"]) for case in written(diff)["cases"] if "gate" in case] == [("c3", "dismissed")]
+    ek.view("site", open=False)
+    assert sentence in page.read_text(encoding="utf-8") and asked.total() == made
+
+
+def test_a_regression_leads_until_it_is_waived():
+    old, (new, _) = failing("a", []), flaky("b", once=[3], always=[7])
+    diff = ek.compare(old, new)
+    assert diff.gate(confirm=True).status == "regression"
+    assert "1 confirmed, 1 dismissed as noise" in written(diff)["verdict"] and tone(diff) == "bad"
+    assert [case["change"] for case in written(diff)["cases"][:2]] == ["regressed", "dismissed"]
+    page = ek.view("site", open=False).with_name(f"diff-{old.id}-{new.id}.html")
+    ek.accept_case("c7", "The policy changed", baseline=old, by="tester")
+    assert diff.gate().status == "pass" and tone(diff) == "warn"
+    for text in in_every_format(diff):
+        assert "that stands: 1 dismissed as noise, 1 waived." in text and "The policy changed" in text
+    ek.view("site", open=False)
+    assert "1 waived" in page.read_text(encoding="utf-8")
+
+
+def test_a_reader_is_sent_to_no_notebook():
+    golden = [case | {"category": case["id"]} for case in cases(45)]
+    diff = ek.compare(failing("a", [0], golden), failing("b", [1], golden))
+    shown, sent = diff.to_markdown() + diff.candidate.to_markdown(), written(diff, "md")
+    for words in (".categories", "Run.summary()", "Baseline: ", "Fixed (", "ruler"):
+        assert words in shown and words not in sent
+    assert sent.count("the JSON report") == 2 and sent.count("Latency") == 2
+
+
+def test_a_sheets_figures_are_numbers_and_its_names_are_not():
+    golden = [case | {"category": "12" if place % 2 else "7"} for place, case in enumerate(cases())]
+    diff = ek.compare(failing("a", [], golden), failing("b", range(30), golden))
+    book = openpyxl.load_workbook(ek.report(diff, "r.xlsx"))
+    figures = {
+        (sheet.title, row[0].value): [(cell.value, cell.number_format) for cell in row if type(cell.value) is not str]
+        for sheet in book
+        for row in sheet.rows
+    }
+    for figure in ((100, "#,##0"), (0.7, "#,##0.0%"), (-30, '#,##0.0" pts"')):
+        assert figure in figures["What changed", "pass rate"]
+    assert (0.7, "#,##0.0%") in figures["Scoreboard", "12"]
+
+
+@pytest.mark.browser
+def test_a_case_shows_its_passages_and_tool_calls(browser, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", key := "k3y-0123456789")
+    calls = [{"name": "look_up", "arguments": {"token": key}}]
+    answer = ek.Output("no", context=["Refunds take a week.", "Gift cards never expire."], tool_calls=calls)
+    run = ek.run(cases(2), lambda question: answer, [ek.exact()])
+    assert written(run)["cases"][0]["retrieved"] == answer.context
+    for text in (str(written(run, suffix)) for suffix in ("html", "xlsx", "json")):
+        assert "Gift cards" in text and "look_up" in text and key not in text
+    with opened(browser, ek.report(run, "r.html")) as page:
+        page.get_by_role("searchbox").fill("gift look_up")
+        page.locator("summary").first.click()
+        assert page.locator(".retrieved > div").inner_text() == "1. Refunds take a week.\n2. Gift cards never expire."
+
+
+def test_only_a_slow_report_shows_progress(monkeypatch, capsys):
+    run = failing("a", [])
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setattr(waiting, "PATIENCE", 1e9)
+    quick = written(run, "html")
+    assert "cases" not in capsys.readouterr().err
+    monkeypatch.setattr(waiting, "PATIENCE", 0)
+    assert written(run, "html") == quick
+    assert "writing cases" in capsys.readouterr().err
+
+
+def test_the_tries_of_one_afternoon_are_no_trend():
+    runs = [failing(name, []) for name in "abab"]
+    assert "Trend" not in titles(runs[-1])
 
 
 def test_a_case_shows_the_trial_that_failed():

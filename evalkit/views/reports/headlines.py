@@ -1,7 +1,6 @@
 """The sentence that opens a report, and the caveats under it."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import replace
 
 from evalkit.analysis.calibration.standing import Standing
@@ -116,18 +115,20 @@ def judge_verdict(metric: str, verdict: str, banner: Banner) -> Banner:
     return replace(banner, text=f"The judge of {metric} {state}.")
 
 
-def doubts(findings: Iterable[Finding]) -> list[Text]:
+def doubts(findings: list[Finding], diff: Diff | None) -> list[Text]:
     """What weakens a verdict: a failed safety case, an unfinished run, a gap between the two runs."""
-    facts = [_fact(finding) for finding in findings if finding.effect != "note" and finding.rule not in _SUSPECTS]
+    weighty = [finding for finding in findings if finding.effect != "note" and finding.rule not in _SUSPECTS]
+    facts = [_fact(finding, diff) for finding in weighty]
     if len(facts) > MOST_CAVEATS:
         facts = [*facts[:MOST_CAVEATS], f"And {len(facts) - MOST_CAVEATS:,} more like these."]
     return [Text(fact, "warn") for fact in facts]
 
 
-def _fact(finding: Finding) -> str:
+def _fact(finding: Finding, diff: Diff | None) -> str:
     """A finding's message is one sentence and then its cure, which a report's reader cannot act on."""
-    if finding.rule == "ruler":
-        return "The grading changed for some metrics, which are not compared."
+    if finding.rule == "ruler" and diff:
+        unlike = [*diff.rulers.changed, *diff.rulers.new, *diff.rulers.dropped]
+        return f"The grading changed for {some(unlike)}: not compared."
     if finding.rule == "removed":  # its message quotes inputs, which have full stops of their own
         return f"Gone from the set: {count(len(finding.cases), 'case')} ({some(finding.cases)})."
     return finding.message.partition(". ")[0].removesuffix(".") + "."
