@@ -20,7 +20,7 @@ from evalkit.store.files import write_whole
 from evalkit.views.blocks import Block, Text
 from evalkit.views.ci import case_tests, gate_test, to_junit, to_summary
 from evalkit.views.shown import Shown
-from evalkit.workflows.baselines import after_main_run, approvals, baseline_for, current, no_baseline, on_main
+from evalkit.workflows.baselines import after_main_run, approvals, baseline_for, current, no_baseline
 from evalkit.workflows.comparing import check_baseline
 from evalkit.workflows.rules import Rules
 
@@ -122,8 +122,8 @@ def run_and_gate(
 
         judge = {"model": pairwise_model, **pairwise_options}
         outcome.pairwise = _aside(outcome, "Pairwise judging", lambda: pairwise(before, run, **judge))
-    # A pass on the main branch is what closes the alert of a gate that was blocked there.
-    if (info.ci and (not verdict or on_main(info))) or (info.profile and info.triggered_by == "schedule"):
+    # A pass is what closes the alert of a gate that was blocked on the same branch.
+    if info.ci or (info.profile and info.triggered_by == "schedule"):
         from evalkit.api.trends import alert
 
         alerted = _aside(outcome, "Alerting", lambda: alert(info.suite, verdict=verdict, run=run))

@@ -14,7 +14,6 @@ from evalkit.analysis.tallies import tally
 from evalkit.api.grids import Leaderboard
 from evalkit.api.making import run
 from evalkit.api.outcomes import Outcome, run_and_gate
-from evalkit.api.verdicts import Verdict
 from evalkit.datasets.promptfoo import Promptfoo, is_config, several
 from evalkit.errors import InputError
 from evalkit.views.blocks import Banner, Block
@@ -85,9 +84,9 @@ def run_promptfoo(path: Any, *, providers: Any = None, **options: Any) -> Evalua
 
 
 def _with_assertions(outcome: Outcome) -> Outcome:
-    tallies, findings = tally(outcome.run.results), list(outcome.verdict.findings)
+    tallies, findings = tally(outcome.run.results), []
     if not outcome.comparison and (ids := [i for i, case in tallies.items() if False in case.evidence]):
         findings.append(Finding("assertions", "regression", f"{count(len(ids), 'test')} failed.", ids))
     if ids := [i for i, case in tallies.items() if case.errors]:
         findings.append(Finding("unchecked", "inconclusive", f"{count(len(ids), 'test')} got no verdict.", ids))
-    return replace(outcome, verdict=Verdict(findings, replace(outcome.verdict._grounds, hint=None)))
+    return replace(outcome, verdict=outcome.verdict.amended(findings))

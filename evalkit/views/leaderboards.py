@@ -10,7 +10,7 @@ from evalkit.analysis.ranking import Place, Ranking
 from evalkit.errors import InputError
 from evalkit.views.blocks import Block, Cell, Heading, Table, Text, clip, dollars, number, percent, seconds
 from evalkit.views.plots import GREY, MAIN, axes, label
-from evalkit.views.scoreboards import _mean_cell, _rate_cells
+from evalkit.views.scoreboards import mean_cell, rate_cells
 
 
 def leaderboard_blocks(found: Ranking) -> list[Block]:
@@ -19,9 +19,9 @@ def leaderboard_blocks(found: Ranking) -> list[Block]:
     rows = [
         [
             f"{place.rank}. {clip(place.name, 60)}" if place.rank else Cell(clip(place.name, 60), tone="warn"),
-            *_rate_cells(place.figures),
+            *rate_cells(place.figures),
             _gap(place, found),
-            *(_mean_cell(m, place.figures.cases) if (m := place.figures.means.get(name)) else "–" for name in metrics),
+            *(mean_cell(m, place.figures.cases) if (m := place.figures.means.get(name)) else "–" for name in metrics),
             *_price_and_speed(place),
         ]
         for place in found.places

@@ -77,7 +77,7 @@ def _figures(info: RunInfo, board: Scoreboard) -> Table:
         groups = sorted(groups, key=lambda group: 2 if group.rate.value is None else group.rate.value)[:MOST_GROUPS]
         more = f"These are the {MOST_GROUPS} lowest of {len(board.groups):,}; {{}} has them all."
     rows = [
-        [clip(group.name, 60), *_rate_cells(group), *(_mean_cell(mean, group.cases) for mean in group.means.values())]
+        [clip(group.name, 60), *rate_cells(group), *(mean_cell(mean, group.cases) for mean in group.means.values())]
         for group in (*groups, board.overall)
     ]
     columns = [board.by, "passed", "pass rate", *map(_metric_title, info.metrics.values())]
@@ -90,7 +90,7 @@ def _metric_title(metric: Metric) -> str:
     return f"{metric.name} ({', '.join(notes)})" if notes else metric.name
 
 
-def _rate_cells(group: Group) -> list[Cell]:
+def rate_cells(group: Group) -> list[Cell]:
     rate = group.rate
     if rate.value is None or rate.low is None or rate.high is None:
         return [Cell("–", f"of {group.cases:,}"), Cell("–")]
@@ -102,7 +102,7 @@ def _rate_cells(group: Group) -> list[Cell]:
     ]
 
 
-def _mean_cell(mean: Mean, cases: int) -> Cell:
+def mean_cell(mean: Mean, cases: int) -> Cell:
     interval = "" if mean.low is None else f"[{number(mean.low)}, {number(mean.high)}]"
     if mean.n == cases:
         return Cell(number(mean.value), interval)
