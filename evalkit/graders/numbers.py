@@ -12,14 +12,15 @@ from evalkit.graders.reading import as_decimal, as_list, fold, shown, words_of
 from evalkit.records import Score
 
 _NUMBER = re.compile(
-    r"(?<![\w.])(?P<sign>-(?=\S))?(?:(?P<currency>r\$|us\$|[$€£]) ?)?(?P<digits>[0-9]+(?:[.,][0-9]+)*|\.[0-9]+)"
+    r"(?=[-\d.$€£ru])(?<![\w.])(?P<sign>-(?=\S))?(?:(?P<currency>r\$|us\$|[$€£]) ?)?"
+    r"(?P<digits>[0-9]+(?:[.,][0-9]+)*|\.[0-9]+)"
     r"(?P<power>e[-+]?[0-9]{1,3})?(?:/(?P<under>[1-9][0-9]*))?"
 )
-_CITATION = re.compile(r"(?<![:=] )(?<! is )(?<! é )\[[1-9]\]")
+_CITATION = re.compile(r"\[(?<![:=] .)(?<! is .)(?<! é .)[1-9]\]")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
 _REWRITES = [
-    (re.compile(r"(?<=\d)([\u00a0\u2009\u202f]|\\,)(?=\d{3}\b)"), ""),  # thin spaces between thousands
-    (re.compile(r"(?<=[a-z}])\^\{?\d\}?"), ""),  # the power of a unit, as in m^2
+    (re.compile(r"(\d)(?:[\u00a0\u2009\u202f]|\\,)(?=\d{3}\b)"), r"\1"),  # thin spaces between thousands
+    (re.compile(r"\^(?<=[a-z}].)\{?\d\}?"), ""),  # the power of a unit, as in m^2
     (re.compile(r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}"), r"\1/\2"),
     (re.compile(r"\{,\}"), ","),
 ]

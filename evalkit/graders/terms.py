@@ -71,10 +71,19 @@ def _pattern(term: str) -> list[tuple[set[str], str | None]]:
     return pattern
 
 
+@functools.lru_cache(maxsize=1)  # several graders read one output in turn
+def _readings(text: str) -> list[list[str]]:
+    """A text's tokens and, if it has identifiers, its tokens with those taken apart."""
+    spaced = _IDENTIFIER.sub(lambda name: _HUMP.sub(" ", name[0]), text)
+    return [_TOKEN.findall(fold(one)) for one in {text, spaced}]
+
+
 def _stands_in(term: str, tokens: list[str]) -> bool:
+    pattern = _pattern(term)
+    if any(not stem and forms.isdisjoint(tokens) for forms, stem in pattern):
+        return False
     ignored = _JOINERS.difference(fold(term))
     tokens = [token for token in tokens if token not in ignored]
-    pattern = _pattern(term)
     starts: Sequence[int] = range(len(tokens) - len(pattern) + 1)
     for offset, (forms, stem) in enumerate(pattern):
         starts = [
@@ -98,15 +107,14 @@ def search(terms: Any, output: Any, *, whole_words: bool = True, in_codes: bool 
     """
     written = words_of(output)
     text = fold(written)
-    if whole_words:
-        spaced = _IDENTIFIER.sub(lambda name: _HUMP.sub(" ", name[0]), written)
-        readings = [_TOKEN.findall(one) for one in ([text] if spaced == written else [text, fold(spaced)])]
-        codes = " ".join(code for code in _CODE.findall(text) if re.search(r"\d", code)) if in_codes else ""
 
     def holds(term: str) -> bool:
         if not whole_words:
             return fold(term) in text or fold(term) in re.sub(r"\*\*|`", "", text)
-        return any(_stands_in(term, tokens) for tokens in readings) or (len(term) > 3 and fold(term) in codes)
+        if any(_stands_in(term, tokens) for tokens in _readings(written)):
+            return True
+        may_leak = in_codes and len(term) > 3 and fold(term) in text
+        return may_leak and any(fold(term) in code and re.search(r"\d", code) for code in _CODE.findall(text))
 
     found: list[str] = []
     lacking: list[str] = []

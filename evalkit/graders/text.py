@@ -50,7 +50,8 @@ def exact(*, normalize: bool = True, name: str | None = None) -> Grader:
         if not answers:
             return Score.skipped("the case lists no expected answer")
         reason = f"expected {' or '.join(map(shown, answers[:5]))}, got {shown(output)}"
-        if isinstance(output, str) and len(output.split()) > 3 and search(answers, output)[0]:
+        is_sentence = isinstance(output, str) and " " in output and len(output) < 300
+        if is_sentence and search(answers, output)[0]:
             reason += "; contains_expected accepts an answer among other words"
         return Score(False, reason=reason)
 

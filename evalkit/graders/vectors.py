@@ -7,6 +7,7 @@ import math
 import re
 import threading
 from collections import Counter
+from itertools import chain
 from typing import Any
 
 from evalkit.errors import CallError, InputError
@@ -27,14 +28,19 @@ def _texts(output: Any, expected: Any) -> list[str] | Score:
 
 def _trigrams(text: str) -> Counter[str]:
     text = fold(words_of(text))
-    words = [f" {word} " for word in re.findall(r"\w+", text) or text.split()]
-    return Counter(word[i : i + 3] for word in words for i in range(len(word) - 2))
+    return Counter(chain.from_iterable(map(_word_trigrams, re.findall(r"\w+", text) or text.split())))
+
+
+@functools.lru_cache(maxsize=8192)
+def _word_trigrams(word: str) -> list[str]:
+    padded = f" {word} "
+    return [padded[i : i + 3] for i in range(len(word))]
 
 
 def _lexical(texts: list[str]) -> Score:
     first, *others = map(_trigrams, texts)
     cosines = [
-        sum(count * other[gram] for gram, count in first.items())
+        sum(first[gram] * other[gram] for gram in first.keys() & other.keys())
         / (math.hypot(*first.values()) * math.hypot(*other.values()) or 1)
         for other in others
     ]
