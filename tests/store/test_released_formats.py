@@ -1,4 +1,4 @@
-"""What version 0.1.0 stored, of simulated runs and labels. Never write these files again: every version must read them."""
+"""Simulated runs and labels as version 0.1.0 stored them. Never write these files again: all versions read them."""
 
 import shutil
 from pathlib import Path
