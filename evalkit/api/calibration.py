@@ -21,7 +21,7 @@ from evalkit.graders.declaring import checked_mark, checked_scale
 from evalkit.stats.correction import MIN_LABELS
 from evalkit.views import calibration_plots as plots
 from evalkit.views.blocks import Block, Heading
-from evalkit.views.calibrations import agreement_blocks, calibration_blocks, tuning_blocks
+from evalkit.views.calibrations import GIVE_THE_JUDGE, agreement_blocks, calibration_blocks, tuning_blocks
 from evalkit.views.shown import Shown
 from evalkit.workflows.calibrating import Bench, live_judge, remade, teach
 from evalkit.workflows.running import Options, check_positive, named_graders
@@ -182,7 +182,7 @@ class Calibration(Agreement):
         elif not self.corrected and check.classes and not check.unclear.any():
             judged.notes.append(f"A corrected pass rate needs {MIN_LABELS} labels drawn at random from this very run.")
         if check.metric.source != "recorded" and not check.graded.all() and not self._judge:
-            judged.notes.append("Give the judge as judge= (--grader), and it grades other runs' labelled outputs too.")
+            judged.notes.append(GIVE_THE_JUDGE)
         super().__init__(judged, [check.reference, "judge"], len(check.items))
         self.ceiling = self._figures["fleiss_kappa"]
 
