@@ -12,6 +12,7 @@ from evalkit.api.comparisons import Comparison
 from evalkit.api.runs import Run
 from evalkit.api.trends import History
 from evalkit.api.verdicts import gate_diff
+from evalkit.errors import InputError
 from evalkit.store.folder import Store
 from evalkit.store.results import RunInfo
 from evalkit.views.blocks import Banner, Block, Heading, Text
@@ -78,10 +79,14 @@ def about_run(run: Run, diff: Diff | None = None, *, trend: bool = True) -> Docu
 
 
 def _findings(run: Run, diff: Diff | None) -> list[Finding]:
-    """The gate's, from stored re-runs and waivers. Today's floors are left out, as they may not fit an old run."""
-    if diff:
-        return gate_diff(run.store, diff, floors={}, require_calibrated=False).findings
-    return list(run_findings(run.results))
+    """The gate's, from stored re-runs and waivers. A report has its own word on judges."""
+    if diff is None:
+        return list(run_findings(run.results))
+    gate = partial(gate_diff, run.store, diff, require_calibrated=False)
+    try:
+        return gate().findings
+    except InputError:  # today's floors may name a category that an old run lacks
+        return gate(floors={}).findings
 
 
 def _opening(runs: list[Run], diff: Diff | None, findings: list[Finding]) -> Document:

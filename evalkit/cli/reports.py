@@ -21,7 +21,11 @@ def report(
     """Write a report to send to someone: by default report.html."""
     if trend and (baseline or run != "latest"):
         raise InputError("--trend reports on a whole history, so it takes no run and no --baseline. Use --suite.")
-    what = ek.history(suite, store=store) if trend else run if suite is None else ek.get(run, suite=suite, store=store)
+    what: object = run  # left as it was typed, so that `report` can refuse to overwrite a run's file
+    if trend:
+        what = ek.history(suite, store=store)
+    elif suite is not None:
+        what = ek.get(run, suite=suite, store=store)
     for path in out or [Path("report.html")]:
         print(ek.report(what, path, baseline=baseline, store=store))
 

@@ -148,6 +148,18 @@ def test_a_regression_leads_until_it_is_waived():
     assert "1 waived" in page.read_text(encoding="utf-8")
 
 
+def test_a_floor_stands_whatever_was_dismissed():
+    Path("cases.json").write_text(json.dumps(cases()))
+    diff = ek.compare(failing("a", [], "cases.json"), failing("b", [7], "cases.json"))
+    ek.accept_case("c7", "The policy changed", baseline="a", by="tester")
+    category = cases()[7]["category"]
+    Path("evalkit.toml").write_text(f'cases = "cases.json"\n[gate.floors]\n{category} = 1.0\n')
+    assert diff.gate().status == "regression" and tone(diff) == "bad"
+    assert "under its floor" in written(diff)["caveats"][0]
+    Path("evalkit.toml").write_text('cases = "cases.json"\n[gate.floors]\nadded_since = 1.0\n')
+    assert "1 waived" in written(diff)["verdict"]
+
+
 def test_a_reader_is_sent_to_no_notebook():
     golden = [case | {"category": case["id"]} for case in cases(45)]
     diff = ek.compare(failing("a", [0], golden), failing("b", [1], golden))
