@@ -56,8 +56,8 @@ def history_of(store: Store, series: Series, infos: list[RunInfo]) -> History:
 
 def about_run(run: Run, diff: Diff | None = None, *, trend: bool = True) -> Document:
     """A run on its own, or as the candidate of `diff`."""
-    if diff:
-        run = Run(diff.candidate, run.store)  # graders given to `compare` may have graded it again
+    if diff and diff.candidate is not run.results:  # graders given to `compare` have graded it again
+        run = Run(diff.candidate, run.store)
     runs = [Run(diff.baseline, run.store), run] if diff else [run]
     findings, judges = _findings(run, diff), run.judges
 

@@ -3,7 +3,7 @@
 import os
 import webbrowser
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from evalkit import __version__
@@ -54,12 +54,15 @@ class _Plan:
         self._trends: list[TrendEntry] = []
         self._labels = digest([store.log("labels"), store.log(CHECKS)])
         self._gate = _gate_settings()
+        # Neighbouring pages show the same runs: this one, the one before, and the baseline.
+        self._read = lru_cache(maxsize=4)(lambda run_id: Run(store.read(self._by_id[run_id]), store))
 
         for series in all_series(infos):
             if series.attempts[-1].id in self._runs:
                 self._add_series(series)
         for entry in self._runs.values():
-            self._add(entry.page, partial(self._about_run, entry.info), [entry.info])
+            if entry.page not in self.pages:  # a further grading of some run's outputs is in no series
+                self._add_run(entry.info)
         self.pages["index.html"] = Page(None, partial(index_page, self._trends, [*self._runs.values()], len(infos)))
 
     def _add_series(self, series: Series) -> None:
@@ -67,10 +70,14 @@ class _Plan:
         baselines = [self._by_id[approval.run_id] for approval in standing if approval.run_id in self._by_id]
         for run in series.attempts:
             if run.id in self._runs:
+                self._add_run(run)
                 self._add_comparison(run, series.runs, "the run before")
                 self._add_comparison(run, baselines, "the baseline")
         if len(series.runs) > 1:
             self._add_trend(series, baselines)
+
+    def _add_run(self, run: RunInfo) -> None:
+        self._add(self._runs[run.id].page, partial(self._about_run, run), [run])
 
     def _add_comparison(self, run: RunInfo, others: list[RunInfo], words: str) -> None:
         """With the last of the `others` that came before the run, if any did."""
@@ -100,8 +107,8 @@ class _Plan:
         return [self._gate, len(self.store.log(reruns_log(run)))]
 
     def _about_run(self, info: RunInfo, baseline: RunInfo | None = None) -> Document:
-        run = Run(self.store.read(info), self.store)
-        diff = stored_diff(Run(self.store.read(baseline), self.store), run) if baseline else None
+        run = self._read(info.id)
+        diff = stored_diff(self._read(baseline.id), run) if baseline else None
         return about_run(run, diff, trend=False)
 
 
