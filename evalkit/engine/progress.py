@@ -31,8 +31,8 @@ class Progress:
         self.failed += failed
         if self._bar is not None and (monotonic() > self._next_draw or self.done == self._bar.total):
             self._next_draw = monotonic() + 0.1
-            spend = f", ${self.cost_usd:.4f}" if self.cost_usd else ""
-            self._bar.set_postfix_str(f"{self.failed} failed{spend}", refresh=False)
+            notes = {f"{self.failed} failed": self.failed, f"${self.cost_usd:.4f}": self.cost_usd}
+            self._bar.set_postfix_str(", ".join(note for note, amount in notes.items() if amount), refresh=False)
             self._bar.update(self.done - self._bar.n)
 
     def close(self) -> None:

@@ -47,7 +47,7 @@ def plot_comparison(diff: Diff, metric: str | None, ax: Any) -> Any:
     ax.set_ylim(len(rows) - 0.5, -0.5)
     ax.grid(axis="x", alpha=0.25)
     if metric == PASS_RATE:
-        ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
     old, new = label(diff.baseline.info.name), label(diff.candidate.info.name)
     ax.set_title(f"{label(metric)}:  ○ {old}   ● {new}", loc="left")
     return ax

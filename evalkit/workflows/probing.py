@@ -104,7 +104,7 @@ def _swapped_answers(bench: Bench, judge: Callee, metric: Metric, other: Results
     given = judge.spec.parts["rebuild"].keywords
     duels = judge_pairs(bench.store, other, few, given["model"], given["criteria"], bench.options).duels
     n, flipped = sum(duel.flipped is not None for duel in duels), [duel.case_id for duel in duels if duel.flipped]
-    return _stability(n, flipped, len(duels))
+    return _stability(n, flipped, n + sum(duel.score is None for duel in duels))  # equal answers are never asked about
 
 
 def _length(check: Check) -> Length | None:
