@@ -15,10 +15,11 @@ OUTSIDE = ("OPENAI_", "AZURE_OPENAI_", "GITHUB_", "GITLAB_", "CI_", "SLACK_", "P
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """Each test has its own folder and store, and sees no real key or CI variable."""
-    for name in [name for name in os.environ if name.startswith(OUTSIDE) or name == "CI"]:
+    for name in [name for name in os.environ if name.startswith(OUTSIDE) or name in ("CI", "PYTEST_ADDOPTS")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("EVALKIT_STORE", str(tmp_path / "store"))
     monkeypatch.setenv("MPLBACKEND", "Agg")
+    monkeypatch.setenv("COLUMNS", "120")  # tables wrap to the terminal that runs the tests
     monkeypatch.chdir(tmp_path)
 
 

@@ -156,7 +156,8 @@ class RunLoop:
                     continue  # another judge gives it
                 raise InputError(f"The graders {metric.grader} and {grader.name} both give {name!r}. Rename one.")
             if name is not None and (not metric or (metric.binary and _is_number(score, grader))):
-                found = optional.get(name) or discovered(name, score, "model" if meter.model else "code")
+                source = "model" if meter.model else "code"
+                found = optional.get(name) or discovered(name, score, source, users=grader.spec.kind == "function")
                 metric = grader.metric(found)
                 records.append(["metric", metric])
             rows.append(score_row(name, score, metric, case))

@@ -39,9 +39,9 @@ def by_metric(result: Any, name: str, declared: tuple[Metric, ...]) -> dict[str 
     return {None if score.status != "ok" else declared[0].name if declared else name: score}
 
 
-def discovered(name: str, score: Score, source: Any) -> Metric:
-    """The metric of a plain function, which shows only in what it returns. Only 0s and 1s make a verdict."""
-    binary = score.value in (0, 1)
+def discovered(name: str, score: Score, source: Any, *, users: bool) -> Metric:
+    """The metric of a plain function, which shows only in what it returns. A user's 0s and 1s are verdicts."""
+    binary = score.value in (0, 1) if users else isinstance(score.value, bool)
     return Metric(name, source, scale=(0, 1) if binary else None, binary=binary)
 
 
