@@ -9,6 +9,7 @@ from functools import cached_property
 from evalkit.analysis.rulers import Rulers, rulers
 from evalkit.analysis.scoreboard import NO_CATEGORY, alphabetical
 from evalkit.analysis.tallies import Tally, average, tally
+from evalkit.collector import collector_paused
 from evalkit.records import Metric
 from evalkit.stats.intervals import TOLERANCE, holm, mcnemar, mean_interval
 from evalkit.store.results import Results
@@ -75,6 +76,7 @@ class CategoryDelta:
 class Diff:
     """Only what the same ruler measured is paired. `regraded` is how the rulers differed before grading again."""
 
+    @collector_paused()
     def __init__(self, baseline: Results, candidate: Results, regraded: Rulers | None = None) -> None:
         self.baseline, self.candidate, self.regraded = baseline, candidate, regraded
         self.rulers = rulers(baseline, candidate)

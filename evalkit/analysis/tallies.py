@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from evalkit.collector import collector_paused
 from evalkit.store.results import PROVIDER_FAILURES, Results, trial_passed
 from evalkit.store.tables import pick
 
@@ -49,6 +50,7 @@ def tally(results: Results, metrics: Collection[str] | None = None, unmarked: Co
     return results.derived[key]
 
 
+@collector_paused()
 def _tally(results: Results, metrics: Collection[str], unmarked: Collection[str]) -> dict[str, Tally]:
     cases = pick(results.case_table, "case_id", "category", "safety")
     tallies = {case_id: Tally(category, safety) for case_id, category, safety in cases}

@@ -14,7 +14,7 @@ from evalkit.analysis.calibration.labelled import record
 from evalkit.analysis.calibration.raters import Rated, rater_agreement, read_raters
 from evalkit.analysis.calibration.tuning import Tuned, best_mark, spent_cases
 from evalkit.api.runs import Run, RunLike, StoreLike, get
-from evalkit.datasets.loading import collector_paused
+from evalkit.collector import collector_paused
 from evalkit.engine.callees import Callee
 from evalkit.errors import InputError
 from evalkit.graders.declaring import checked_mark, checked_scale

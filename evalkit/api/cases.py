@@ -10,8 +10,8 @@ from typing import Any
 
 from evalkit import datasets
 from evalkit.api.runs import StoreLike
+from evalkit.collector import collector_paused
 from evalkit.datasets import checks, upkeep, versions
-from evalkit.datasets.loading import collector_paused
 from evalkit.errors import InputError
 from evalkit.store.folder import Store, open_store
 from evalkit.store.results import PROVIDER_FAILURES

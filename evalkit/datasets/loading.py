@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import gc
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from evalkit.collector import collector_paused
 from evalkit.datasets.cells import (
     as_flag,
     as_label,
@@ -44,18 +43,6 @@ def load(source: Any, *, columns: Mapping[str, str] | None = None) -> Dataset:
         if table is None or (table.path and not columns and are_tests(table)):
             return dataset_of(Promptfoo(Path(source).expanduser()))
         return apply_versions(dataset_from(table, columns))
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Rows hold no cycles, and searching them for some again and again takes a third of a large file's time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def dataset_from(table: Table, columns: Mapping[str, str] | None = None) -> Dataset:

@@ -9,13 +9,13 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
+from evalkit.collector import collector_paused
 from evalkit.datasets.cells import as_flag, as_label, as_number, as_time, as_tools, as_verdict, is_missing, plain_name
 from evalkit.datasets.conversations import without_answers
 from evalkit.datasets.dataset import Dataset
 from evalkit.datasets.foreign import Settings, as_plain_rows
 from evalkit.datasets.loading import (
     Reader,
-    collector_paused,
     make_case,
     read_fields,
     repeated_id,

@@ -4,38 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import concurrent.futures
-import gc
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 
 from evalkit import background
+from evalkit.collector import collector_slowed
 from evalkit.engine.loop import RunLoop
 from evalkit.engine.progress import Progress
 from evalkit.engine.threads import Threads
 from evalkit.llm import close_idle
 
 INTERRUPTED = "it was interrupted"
-RARE = 50_000
-
-
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """At its usual pace the collector scans the calls in flight over and over, for a tenth of a run's CPU time."""
-    usual = gc.get_threshold()
-    if not 0 < usual[0] < RARE:  # the user, or another run, has set it already
-        yield
-        return
-    gc.set_threshold(RARE)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
 
 
 def drive(loop: RunLoop, title: str, progress: bool | None = None) -> None:
     """On an interrupt the loop has come to rest, with all that finished in its ledger, before this raises."""
     threads = Threads(lent=loop.plan.settings.concurrency == 1)
-    with closing(Progress(title, len(loop.todo), progress)) as bar, closing(threads), _rare_collections():
+    with closing(Progress(title, len(loop.todo), progress)) as bar, closing(threads), collector_slowed():
         future = background.start(loop.work(threads, bar))
         try:
             if threads.lent:
@@ -58,7 +42,7 @@ async def _interrupt(loop: RunLoop) -> None:
 
 async def adrive(loop: RunLoop, title: str, progress: bool | None = None) -> None:
     threads = Threads()
-    with closing(Progress(title, len(loop.todo), progress)) as bar, closing(threads), _rare_collections():
+    with closing(Progress(title, len(loop.todo), progress)) as bar, closing(threads), collector_slowed():
         try:
             await loop.work(None if loop.plan.settings.concurrency == 1 else threads, bar)
         except (asyncio.CancelledError, KeyboardInterrupt):

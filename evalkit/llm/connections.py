@@ -9,6 +9,7 @@ from collections.abc import AsyncGenerator, Hashable
 from time import monotonic
 from typing import TYPE_CHECKING
 
+from evalkit.collector import collector_paused
 from evalkit.llm.gate import Gate
 from evalkit.llm.scope import current_meter
 
@@ -52,7 +53,8 @@ class Pool:
         """
         if self._sdk is None:
             began = monotonic()
-            import openai
+            with collector_paused():  # it defines thousands of classes
+                import openai
 
             timeout = openai.Timeout(None, connect=CONNECT_TIMEOUT_S)
             # A redirect would carry the key along.

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from evalkit.collector import collector_paused
 from evalkit.records import Case, Metric, as_text, to_json
 from evalkit.store.results import Results, RunInfo, metric_from_dict, trial_passed
 from evalkit.store.tables import OUTPUTS, SCORES, Row, pick, to_table
@@ -51,6 +52,7 @@ class Ledger:
         ]
 
     @classmethod
+    @collector_paused()
     def of(cls, results: Results, graders: Iterable[str]) -> Ledger:
         """A run's outputs, with what these graders made of the ones that have an answer."""
         kept = set(graders)

@@ -24,7 +24,7 @@ from evalkit.analysis.calibration.labelled import (
 from evalkit.analysis.calibration.tuning import spent_cases, worked_examples
 from evalkit.analysis.findings import count, some
 from evalkit.analysis.tallies import average
-from evalkit.datasets.loading import collector_paused
+from evalkit.collector import collector_paused
 from evalkit.engine.callees import Callee, as_grader
 from evalkit.engine.driving import drive
 from evalkit.engine.loop import RunLoop

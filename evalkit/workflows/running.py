@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from evalkit.analysis.scoreboard import headline
+from evalkit.collector import collector_paused
 from evalkit.datasets import Dataset
 from evalkit.engine.callees import Callee, as_graders, as_target
 from evalkit.engine.driving import INTERRUPTED, adrive, drive
@@ -140,6 +141,7 @@ class Job:
             return ""
         return f'To finish the run, repeat it with resume="{self.info.id}" (--resume {self.info.id}).'
 
+    @collector_paused()
     def _save(self, stop_reason: str | None) -> None:
         whole = stop_reason is None and len(self.ledger.outputs) >= len(self.plan.trials)
         reason = None if whole else redact_error(stop_reason or "the run that made its outputs was stopped")
@@ -159,6 +161,7 @@ def named_graders(graders: Any, judge_model: Any = None) -> list[Callee]:
     return as_graders(by_name(g, model=judge_model) if isinstance(g, str | dict) else g for g in listed)
 
 
+@collector_paused()
 def new_job(store: Store, dataset: Dataset, plan: Plan, options: Options, **header: Any) -> Job:
     """`header` gives fields of `RunInfo`; those that are None take their defaults."""
     table = to_table(map(case_row, dataset), CASES)

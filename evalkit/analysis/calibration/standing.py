@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from evalkit.analysis.calibration.labelled import CHECKS, Key, gather, judgements, labels_name
 from evalkit.analysis.findings import count
-from evalkit.datasets.loading import collector_paused
+from evalkit.collector import collector_paused
 from evalkit.records import Metric
 from evalkit.store.folder import Store
 from evalkit.store.results import Results
