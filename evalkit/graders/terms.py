@@ -43,6 +43,7 @@ _DERIVATIONS = [
 ]
 
 
+@functools.lru_cache(maxsize=16384)
 def _forms(word: str, is_name: bool) -> set[str]:
     """The tokens that may stand for one of a term's. Nothing is derived from a name: Daniela is not Daniel."""
     if word[-1].isdigit():
@@ -56,7 +57,7 @@ def _forms(word: str, is_name: bool) -> set[str]:
     return forms
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=256)
 def _pattern(term: str) -> list[tuple[set[str], str | None]]:
     """For each token of a term: its forms, and the stem that may take any other ending."""
     names = {fold(word) for word in re.findall(r"\w+", term) if word.istitle()}
@@ -64,7 +65,7 @@ def _pattern(term: str) -> list[tuple[set[str], str | None]]:
     for token in _TOKEN.findall(fold(term)):
         forms = _forms(token, token in names)
         if after_number and len(token) > 3:
-            forms.add(token.removesuffix("s"))  # "30 days" in "a 30-day window"
+            forms = forms | {token.removesuffix("s")}  # "30 days" in "a 30-day window"
         is_stem = len(token) >= _LONG_WORD and token.isalpha() and token not in names
         pattern.append((forms, token if is_stem else None))
         after_number = token.isdigit()
@@ -80,10 +81,9 @@ def _readings(text: str) -> list[list[str]]:
 
 def _stands_in(term: str, tokens: list[str]) -> bool:
     pattern = _pattern(term)
-    if any(not stem and forms.isdisjoint(tokens) for forms, stem in pattern):
-        return False
     ignored = _JOINERS.difference(fold(term))
-    tokens = [token for token in tokens if token not in ignored]
+    if not ignored.isdisjoint(tokens):
+        tokens = [token for token in tokens if token not in ignored]
     starts: Sequence[int] = range(len(tokens) - len(pattern) + 1)
     for offset, (forms, stem) in enumerate(pattern):
         starts = [
@@ -92,6 +92,8 @@ def _stands_in(term: str, tokens: list[str]) -> bool:
             if (token := tokens[start + offset]) in forms
             or (stem and token.startswith(stem) and not token.endswith("less"))
         ]
+        if not starts:
+            break
     return bool(starts)
 
 
@@ -111,7 +113,7 @@ def search(terms: Any, output: Any, *, whole_words: bool = True, in_codes: bool 
     def holds(term: str) -> bool:
         if not whole_words:
             return fold(term) in text or fold(term) in re.sub(r"\*\*|`", "", text)
-        if any(_stands_in(term, tokens) for tokens in _readings(written)):
+        if fold(term) == text or any(_stands_in(term, tokens) for tokens in _readings(written)):
             return True
         may_leak = in_codes and len(term) > 3 and fold(term) in text
         return may_leak and any(fold(term) in code and re.search(r"\d", code) for code in _CODE.findall(text))
