@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 from evalkit.analysis.tallies import average
 from evalkit.errors import InputError
-from evalkit.stats.intervals import pass_all_k, pass_at_k
+from evalkit.stats.intervals import detectable_effect, pass_all_k, pass_at_k
 from evalkit.store.results import PROVIDER_FAILURES, Results
 from evalkit.store.tables import pick
 
@@ -53,6 +52,6 @@ def flakes(results: Results, k: int | None = None) -> Flakes:
         pass_rate=average([c / n for n, c in enough]),
         pass_at_k=average([pass_at_k(n, c, k) for n, c in enough]),
         pass_all_k=average([pass_all_k(n, c, k) for n, c in enough]),
-        detectable_drop=2.80 * math.sqrt(sum(changing)) / len(changing) or None,
+        detectable_drop=detectable_effect(changing),
         flaky=dict(flaky),
     )

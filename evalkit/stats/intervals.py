@@ -99,13 +99,15 @@ def pass_at_k(n: int, c: int, k: int) -> float:
     return 1 - pass_all_k(n, n - c, k)
 
 
-def detectable_effect(differences: ArrayLike) -> float | None:
-    """The smallest mean difference that these cases would show 80% of the time. None when none of them varies.
+def detectable_effect(chances: Sequence[float]) -> float | None:
+    """The change in pass rate that shows 80% of the time at a two-sided 5% level. None if no case varies.
 
-    >>> round(detectable_effect([1] * 5 + [-1] * 5 + [0] * 90), 3)
+    It takes each case's chance of changing its verdict between two runs.
+
+    >>> round(detectable_effect([0.1] * 100), 3)
     0.089
     """
-    return 2.80 * _moments(differences)[2] or None
+    return 2.80 * math.sqrt(sum(chances)) / len(chances) if any(chances) else None
 
 
 def win_rate(case_scores: ArrayLike) -> tuple[float, float | None, float | None]:
