@@ -10,6 +10,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from itertools import zip_longest
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -122,7 +123,7 @@ def _azure_rows(results: Results) -> Iterator[Row]:
 def read_export(path: Path) -> Results:
     cure = "Export the run again with --out or Run.export. For outputs that were made elsewhere, use ingest."
     try:
-        rows = [(_parsed(row["record"]), _parsed(row["run"])) for row in _read_rows(path) if any(row.values())]
+        rows = [(_parsed(row["record"]), _parsed(row["run"])) for row in _read_rows(path)]
         header = next(run for _, run in rows if run)
         if header["format"] > FORMAT:
             raise InputError(f"{path} has format {header['format']}, and this evalkit reads {FORMAT}. Upgrade evalkit.")
@@ -156,5 +157,7 @@ def _read_rows(path: Path) -> list[Row]:
     if path.suffix.lower() == ".json":
         return orjson.loads(text)
     csv.field_size_limit(2**31 - 1)
-    # The header starts with case_id, so the next character is the separator, also after a spreadsheet saved it.
-    return list(csv.DictReader(io.StringIO(text), delimiter=text.lstrip('"')[len("case_id") :].lstrip('"')[:1]))
+    separator = max("\t,;", key=text.partition("\n")[0].count)  # a spreadsheet may have saved it with another
+    header, *lines = csv.reader(io.StringIO(text), delimiter=separator)
+    names = [name.strip().lower() for name in header]
+    return [dict(zip_longest(names, line)) for line in lines if "".join(line).strip()]

@@ -1,3 +1,4 @@
+import csv
 import json
 import subprocess
 import sys
@@ -151,3 +152,12 @@ def test_an_export_never_replaces_the_golden_set():
     with pytest.raises(ek.EvalkitError, match="another name"):
         ek.run("cases.csv", echo, []).export("cases.csv")
     assert Path("cases.csv").read_text() == "input\nhello\n"
+
+
+def test_an_export_that_a_spreadsheet_saved_again_is_the_same_run():
+    run = run_failing(numbered(3), ["c1"])
+    header, *rows = csv.reader(run.export("run.tsv").read_text().splitlines(), delimiter="\t")
+    with open("saved.csv", "w", newline="") as saved:
+        lines = [[f" {name.upper()}" for name in header], *rows[::-1], ["  "]]
+        csv.writer(saved, delimiter=";").writerows(line[::-1] for line in lines)
+    assert (ek.get("saved.csv").failed, ek.compare("saved.csv", run).changed) == (["c1"], [])
