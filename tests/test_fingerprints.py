@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from evalkit.errors import InputError
-from evalkit.fingerprints import function_fingerprint, import_function
+from evalkit.fingerprints import function_fingerprint
+from evalkit.importing import import_function
 
 BASE = """
 import re

@@ -18,7 +18,7 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Run two example applications, and find what their second versions broke."""
-    from evalkit.fingerprints import import_function
+    from evalkit.importing import import_function
     from evalkit.views.blocks import Heading, Text
     from evalkit.views.terminal import show
     from evalkit.workflows.bundled import bundled

@@ -94,7 +94,7 @@ def _target(
     target: str | None, shell: str | None, model: str | None, prompt: Path | None
 ) -> Callable[..., Any] | str | None:
     from evalkit.api.grids import prompted
-    from evalkit.fingerprints import import_function
+    from evalkit.importing import import_function
     from evalkit.workflows.config import load_config
 
     if sum(given is not None for given in (target, shell, model)) > 1:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from evalkit.errors import InputError, suggest
-from evalkit.fingerprints import import_function
 from evalkit.graders.claims import faithfulness
 from evalkit.graders.declaring import Grader, grader
 from evalkit.graders.judging import judge
@@ -20,6 +19,7 @@ from evalkit.graders.structure import fields, json_schema, tool_calls
 from evalkit.graders.text import contains, contains_expected, exact, excludes, regex
 from evalkit.graders.vectors import similarity
 from evalkit.graders.voting import panel
+from evalkit.importing import import_function
 
 _CODE = [exact, contains, contains_expected, excludes, regex, numeric, fields, json_schema, tool_calls]
 MAKERS: dict[str, Callable[..., Grader]] = {

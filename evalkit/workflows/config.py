@@ -71,7 +71,7 @@ class Config:
         return [by_name(self._anchored(one), model=judge_model or self.judge_model()) for one in named]
 
     def target(self, name: str) -> Callable[..., Any]:
-        from evalkit.fingerprints import import_function
+        from evalkit.importing import import_function
         from evalkit.targets import chat, http, shell
 
         table = _expanded(self._named("target", name, self.targets))
@@ -94,8 +94,8 @@ class Config:
 
     def _anchored(self, entry: str | dict[str, Any]) -> Any:
         """A grader's entry that means the same in any folder of the project."""
-        from evalkit.fingerprints import import_function
         from evalkit.graders.naming import MAKERS
+        from evalkit.importing import import_function
 
         if isinstance(entry, dict):
             model = {"model": _model(_expanded(entry["model"]))} if isinstance(entry.get("model"), dict) else {}

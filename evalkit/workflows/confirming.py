@@ -17,7 +17,7 @@ from evalkit.analysis.tallies import Tally
 from evalkit.engine.callees import Callee, as_target
 from evalkit.engine.driving import adrive, drive
 from evalkit.engine.loop import RunLoop
-from evalkit.fingerprints import import_function
+from evalkit.importing import import_function
 from evalkit.records import digest
 from evalkit.redaction import redact_error, remember_environment
 from evalkit.stats.noise import MEAN_TRIALS, flip_calls

@@ -16,8 +16,8 @@ from evalkit.datasets.documents import read_text
 from evalkit.datasets.promptfoo import Promptfoo, each_text
 from evalkit.datasets.tables import Row
 from evalkit.errors import CallError
-from evalkit.fingerprints import import_function
 from evalkit.graders.reading import from_cell
+from evalkit.importing import import_function
 from evalkit.records import Case, as_text
 
 

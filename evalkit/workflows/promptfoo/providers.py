@@ -18,8 +18,9 @@ from evalkit.datasets.documents import parse_document
 from evalkit.datasets.promptfoo import Promptfoo, each_text, public
 from evalkit.datasets.tables import Row
 from evalkit.errors import CallError, InputError
-from evalkit.fingerprints import function_fingerprint, import_function
+from evalkit.fingerprints import function_fingerprint
 from evalkit.graders.reading import from_cell
+from evalkit.importing import import_function
 from evalkit.llm import Model, model
 from evalkit.llm.endpoints import OPENAI_URL, public_url
 from evalkit.llm.functions import call_function

@@ -12,7 +12,8 @@ from typing import Any
 from evalkit.datasets.promptfoo import Promptfoo
 from evalkit.datasets.tables import Row
 from evalkit.errors import CallError, Filtered, InputError, Outage
-from evalkit.fingerprints import function_fingerprint, import_function
+from evalkit.fingerprints import function_fingerprint
+from evalkit.importing import import_function
 from evalkit.llm import Model, as_model
 from evalkit.records import Case, Metric, Score, Spec, as_text, described, digest
 from evalkit.workflows.config import load_config
